@@ -1,0 +1,1 @@
+//! Davit's SSA intermediate representation and its text form.

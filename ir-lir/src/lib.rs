@@ -1,0 +1,1 @@
+//! Davit's machine IR, for any instruction set.

@@ -1,0 +1,1 @@
+//! Builder, analyses, verifier and pass interface for Davit's SSA.

@@ -1,0 +1,1 @@
+//! Entering and leaving Davit's compiled code: traps and frame walking.

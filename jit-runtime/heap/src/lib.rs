@@ -1,0 +1,1 @@
+//! Executable memory for Davit.

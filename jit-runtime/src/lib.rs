@@ -1,0 +1,1 @@
+//! Davit, an optimizing x86-64 JIT back end.

@@ -1,0 +1,1 @@
+//! Folding, value numbering and load forwarding for Davit's SSA.

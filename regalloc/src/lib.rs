@@ -1,0 +1,1 @@
+//! Davit's register allocator and its symbolic checker.

@@ -1,0 +1,1 @@
+//! Davit's file tests, generators and differential tests.

@@ -1,0 +1,3 @@
+//! Davit's command line.
+
+fn main() {}
