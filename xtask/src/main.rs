@@ -5,6 +5,8 @@
 
 mod bench;
 mod stats;
+mod tool;
+mod workloads;
 
 use std::process::ExitCode;
 
@@ -16,6 +18,8 @@ use clap::Parser;
 enum Command {
     /// Measure Davit against Cranelift and Winch
     Bench(bench::Args),
+    /// Build or download the modules that `bench` measures
+    Workloads(workloads::Args),
 }
 
 fn main() -> ExitCode {
@@ -35,6 +39,7 @@ fn main() -> ExitCode {
 fn dispatch(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Bench(args) => bench::run(args),
+        Command::Workloads(args) => workloads::run(args),
     }
 }
 

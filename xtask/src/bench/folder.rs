@@ -1,0 +1,20 @@
+//! A folder of the user's own modules in place of a suite.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::Args;
+use super::figure::Figure;
+use super::modules::{self, Module};
+
+/// Measures every `NAME.wasm` in `folder`, against the `NAME.expected` beside it if any.
+pub fn run(folder: &Path, args: &Args) -> Result<Vec<Figure>> {
+    let mut paths = fs_err::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "wasm"));
+    ensure!(!paths.is_empty(), "{} holds no .wasm file", folder.display());
+    paths.retain(|path| args.selects(&modules::name_of(path)));
+    paths.sort();
+    let modules = paths.into_iter().map(|path| Module::open(path, folder, args.quick));
+    modules::compare(&folder.display().to_string(), &modules.collect::<Result<Vec<_>>>()?, args)
+}
