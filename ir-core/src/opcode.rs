@@ -1,0 +1,248 @@
+//! The opcode table: one row states an operation's name, operands, effects and meaning.
+
+use crate::Type;
+
+/// A set of types that an operand may have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// `i8` to `i64`.
+    Int,
+    /// `f32` and `f64`.
+    Float,
+    /// Every type of a value.
+    Any,
+}
+
+impl Class {
+    /// Whether `ty` is in the set.
+    #[inline]
+    pub const fn contains(self, ty: Type) -> bool {
+        match self {
+            Self::Int => ty.is_int(),
+            Self::Float => ty.is_float(),
+            Self::Any => !matches!(ty, Type::Void),
+        }
+    }
+}
+
+/// How the size of a conversion's result relates to its operand's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Width {
+    /// Strictly more bits.
+    Wider,
+    /// Strictly fewer bits.
+    Narrower,
+    /// As many bits, in another type.
+    Same,
+    /// Any size.
+    Free,
+}
+
+/// The form of an instruction, which fixes its typing rule and its text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// `(T) -> T`.
+    Unary(Class),
+    /// `(T, T) -> T`.
+    Binary(Class),
+    /// `(T, any integer) -> T` for an integer `T`. The count is taken modulo the width of `T`.
+    Shift,
+    /// `(T, T) -> (T, i32)` for an integer `T`. The second result is 0 or 1.
+    Flagged,
+    /// From a type of the first class to a stated type of the second.
+    Convert(Class, Class, Width),
+    /// A form of its own, with this many value operands in the node.
+    Fixed(u8),
+    /// A form of its own, whose value operands are in the function's pool.
+    List,
+}
+
+bitflags::bitflags! {
+    /// What an instruction does besides computing its results, and the laws that it obeys.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Effects: u8 {
+        /// Reads memory.
+        const READS = 1;
+        /// Writes memory, or is otherwise observable.
+        const WRITES = 1 << 1;
+        /// May trap.
+        const TRAPS = 1 << 2;
+        /// Runs other code.
+        const CALLS = 1 << 3;
+        /// Ends its block.
+        const ENDS = 1 << 4;
+        /// Belongs to no block: a constant or parameter is available everywhere, and a projection
+        /// wherever its instruction is.
+        const FLOATS = 1 << 5;
+        /// Its first two operands can be exchanged.
+        const COMMUTES = 1 << 6;
+    }
+}
+
+macro_rules! opcodes {
+    ($($name:ident $text:literal $shape:expr, [$($effect:ident)*] $doc:literal;)*) => {
+        /// An operation. Each is defined for all operands, or traps. A NaN that arithmetic produces is
+        /// quiet, with an unspecified sign and payload.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[repr(u8)]
+        pub enum Opcode { $(#[doc = $doc] $name),* }
+
+        const COUNT: usize = [$($text),*].len();
+        const SHAPES: [Shape; COUNT] = {
+            use {Class::*, Shape::*, Width::*};
+            [$($shape),*]
+        };
+        const EFFECTS: [Effects; COUNT] = [$(Effects::empty()$(.union(Effects::$effect))*),*];
+
+        impl Opcode {
+            /// Every opcode.
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            /// The name in the text form.
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$name => $text),* }
+            }
+
+            /// What the operation means.
+            pub const fn description(self) -> &'static str {
+                match self { $(Self::$name => $doc),* }
+            }
+        }
+    };
+}
+
+opcodes! {
+    Const       "const"        Fixed(0), [FLOATS] "A constant. Zero is null for `ptr` and `ref`; a `ptr` may be marked volatile.";
+    Param       "param"        Fixed(0), [FLOATS] "A parameter of the function.";
+    DataAddr    "data_addr"    Fixed(0), [FLOATS] "The address of constant data. Loads through it fold.";
+    SlotAddr    "slot_addr"    Fixed(0), [FLOATS] "The address of a stack slot, whose bytes start out unspecified.";
+    Proj        "proj"         Fixed(1), [FLOATS] "The second or a later result of an instruction.";
+    Alias       "alias"        Fixed(1), [FLOATS] "A replaced value. Nothing refers to one in a finished function.";
+    Phi         "phi"          List,     [] "The operand that belongs to the predecessor from which control came.";
+    FuncAddr    "func_addr"    Fixed(0), [] "The address of a function.";
+
+    Add         "add"          Binary(Int), [COMMUTES] "Wrapping addition.";
+    Sub         "sub"          Binary(Int), [] "Wrapping subtraction.";
+    Mul         "mul"          Binary(Int), [COMMUTES] "Wrapping multiplication.";
+    SMulHigh    "smul_high"    Binary(Int), [COMMUTES] "The upper half of the signed product.";
+    UMulHigh    "umul_high"    Binary(Int), [COMMUTES] "The upper half of the unsigned product.";
+    SDiv        "sdiv"         Binary(Int), [TRAPS] "Signed division toward zero. Traps on zero and on MIN / -1.";
+    UDiv        "udiv"         Binary(Int), [TRAPS] "Unsigned division. Traps on zero.";
+    SRem        "srem"         Binary(Int), [TRAPS] "The remainder with the dividend's sign. Traps on zero; MIN % -1 is 0.";
+    URem        "urem"         Binary(Int), [TRAPS] "The unsigned remainder. Traps on zero.";
+    And         "and"          Binary(Int), [COMMUTES] "Bitwise and.";
+    Or          "or"           Binary(Int), [COMMUTES] "Bitwise or.";
+    Xor         "xor"          Binary(Int), [COMMUTES] "Bitwise exclusive or.";
+    Shl         "shl"          Shift, [] "Shift left.";
+    UShr        "ushr"         Shift, [] "Shift right, filling with zeros.";
+    SShr        "sshr"         Shift, [] "Shift right, filling with the sign.";
+    Rotl        "rotl"         Shift, [] "Rotate left.";
+    Rotr        "rotr"         Shift, [] "Rotate right.";
+    Neg         "neg"          Unary(Int), [] "Wrapping negation.";
+    Not         "not"          Unary(Int), [] "Bitwise complement.";
+    Clz         "clz"          Unary(Int), [] "The number of leading zeros; the width for zero.";
+    Ctz         "ctz"          Unary(Int), [] "The number of trailing zeros; the width for zero.";
+    Popcnt      "popcnt"       Unary(Int), [] "The number of set bits.";
+    Bswap       "bswap"        Unary(Int), [] "The bytes in reverse order.";
+    BitTestSet  "bit_test_set" Flagged, [] "The value with one bit set, and that bit's old value. The index is taken modulo the width.";
+    SAddOver    "sadd_over"    Flagged, [COMMUTES] "The wrapped sum, and whether it overflowed as signed.";
+    UAddOver    "uadd_over"    Flagged, [COMMUTES] "The wrapped sum, and the carry.";
+    SSubOver    "ssub_over"    Flagged, [] "The wrapped difference, and whether it overflowed as signed.";
+    USubOver    "usub_over"    Flagged, [] "The wrapped difference, and the borrow.";
+    SMulOver    "smul_over"    Flagged, [COMMUTES] "The wrapped product, and whether it overflowed as signed.";
+    UMulOver    "umul_over"    Flagged, [COMMUTES] "The wrapped product, and whether it overflowed as unsigned.";
+
+    FAdd        "fadd"         Binary(Float), [COMMUTES] "Addition.";
+    FSub        "fsub"         Binary(Float), [] "Subtraction.";
+    FMul        "fmul"         Binary(Float), [COMMUTES] "Multiplication.";
+    FDiv        "fdiv"         Binary(Float), [] "Division.";
+    FMin        "fmin"         Binary(Float), [COMMUTES] "The lesser, with -0 below +0; NaN if either is.";
+    FMax        "fmax"         Binary(Float), [COMMUTES] "The greater, with +0 above -0; NaN if either is.";
+    FCopysign   "fcopysign"    Binary(Float), [] "The first operand with the sign bit of the second.";
+    FNeg        "fneg"         Unary(Float), [] "Flips the sign bit.";
+    FAbs        "fabs"         Unary(Float), [] "Clears the sign bit.";
+    FSqrt       "fsqrt"        Unary(Float), [] "The square root.";
+    FCeil       "fceil"        Unary(Float), [] "Rounds up.";
+    FFloor      "ffloor"       Unary(Float), [] "Rounds down.";
+    FTrunc      "ftrunc"       Unary(Float), [] "Rounds toward zero.";
+    FNearest    "fnearest"     Unary(Float), [] "Rounds to the nearest whole number, ties to even.";
+
+    Icmp        "icmp"         Fixed(2), [] "Compares two integers, pointers or references of one type, giving an `i32` 0 or 1.";
+    Fcmp        "fcmp"         Fixed(2), [] "Compares two floats of one type, giving an `i32` 0 or 1.";
+    Select      "select"       Fixed(3), [] "The second operand if the first, an integer, is not zero; else the third.";
+    SelectGuard "select_guard" Fixed(3), [] "A select that also holds under speculation: it never becomes a branch, and no earlier check removes it.";
+
+    ZExt        "zext"         Convert(Int, Int, Wider), [] "Widens with zeros.";
+    SExt        "sext"         Convert(Int, Int, Wider), [] "Widens with the sign.";
+    Trunc       "trunc"        Convert(Int, Int, Narrower), [] "Keeps the low bits.";
+    FPromote    "fpromote"     Convert(Float, Float, Wider), [] "Widens a float.";
+    FDemote     "fdemote"      Convert(Float, Float, Narrower), [] "Rounds to a narrower float.";
+    SToF        "stof"         Convert(Int, Float, Free), [] "The float nearest to a signed integer.";
+    UToF        "utof"         Convert(Int, Float, Free), [] "The float nearest to an unsigned integer.";
+    FToS        "ftos"         Convert(Float, Int, Free), [TRAPS] "Rounds toward zero to a signed integer. Traps on NaN and out of range.";
+    FToU        "ftou"         Convert(Float, Int, Free), [TRAPS] "Rounds toward zero to an unsigned integer. Traps on NaN and out of range.";
+    FToSSat     "ftos_sat"     Convert(Float, Int, Free), [] "Like `ftos`, but clamps, and gives 0 for NaN.";
+    FToUSat     "ftou_sat"     Convert(Float, Int, Free), [] "Like `ftou`, but clamps, and gives 0 for NaN.";
+    Bitcast     "bitcast"      Convert(Any, Any, Same), [] "The same bits in another type.";
+
+    PtrAdd      "ptr_add"      Fixed(2), [] "A `ptr` or `ref` plus a number of bytes, an `i64` or an unsigned `i32`, as a `ptr`.";
+    Load        "load"         Fixed(1), [READS] "Reads at a `ptr` or `ref` plus a constant offset. An integer may be wider than the access.";
+    Store       "store"        Fixed(2), [WRITES] "Writes at a `ptr` or `ref` plus a constant offset. An integer may be wider than the access.";
+    MemCopy     "mem_copy"     Fixed(3), [READS WRITES] "Copies to a `ptr` from a `ptr` an `i64` number of bytes, which may overlap.";
+    MemFill     "mem_fill"     Fixed(3), [WRITES] "Fills at a `ptr`, with the low byte of an integer, an `i64` number of bytes.";
+
+    Call        "call"         List, [READS WRITES TRAPS CALLS] "Calls a declared function.";
+    CallIndirect "call_indirect" List, [READS WRITES TRAPS CALLS] "Calls the `ptr` that is its first operand with the others.";
+    CallMethod  "call_method"  List, [READS WRITES TRAPS CALLS] "Calls an entry of the table to which a word of its first argument points.";
+
+    Nop         "nop"          Fixed(0), [WRITES] "One machine instruction that does nothing.";
+    Breakpoint  "breakpoint"   Fixed(0), [WRITES] "Stops in an attached debugger.";
+    TrapIf      "trap_if"      Fixed(1), [TRAPS] "Traps if an integer is not zero.";
+    Trap        "trap"         Fixed(0), [TRAPS ENDS] "Traps.";
+    Jump        "jump"         Fixed(0), [ENDS] "Goes to a block.";
+    Branch      "branch"       Fixed(1), [ENDS] "Goes to the first of two different blocks if an integer is not zero, else to the second.";
+    Switch      "switch"       Fixed(1), [ENDS] "Goes to the block of the case that equals an integer, or to the default.";
+    Return      "ret"          List,     [ENDS] "Returns its operands.";
+}
+
+/// What [`ARITIES`] holds for [`Shape::List`].
+pub(crate) const LIST: u8 = u8::MAX;
+
+const ARITIES: [u8; COUNT] = {
+    let (mut table, mut i) = ([0; COUNT], 0);
+    while i < COUNT {
+        table[i] = match SHAPES[i] {
+            Shape::Unary(_) | Shape::Convert(..) => 1,
+            Shape::Binary(_) | Shape::Shift | Shape::Flagged => 2,
+            Shape::Fixed(n) => n,
+            Shape::List => LIST,
+        };
+        i += 1;
+    }
+    table
+};
+
+impl Opcode {
+    /// The form of its instructions.
+    #[inline]
+    pub const fn shape(self) -> Shape {
+        SHAPES[self as usize]
+    }
+
+    /// Its effects. A memory access adds more by its flags: see [`Node::effects`](crate::Node::effects).
+    #[inline]
+    pub const fn effects(self) -> Effects {
+        EFFECTS[self as usize]
+    }
+
+    /// Whether it has any of `effects`.
+    #[inline]
+    pub const fn has(self, effects: Effects) -> bool {
+        self.effects().intersects(effects)
+    }
+
+    #[inline]
+    pub(crate) const fn arity(self) -> u8 {
+        ARITIES[self as usize]
+    }
+}

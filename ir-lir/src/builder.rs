@@ -1,0 +1,91 @@
+//! Appends an instruction, giving each operand the role that the opcode's row states.
+
+use crate::{Address, Function, Inst, InstData, Operand, RegFlags, Role, VReg};
+
+/// An instruction whose operands are being added. Make nothing else in the function meanwhile.
+#[must_use = "the instruction is added by `finish`"]
+pub struct InstBuilder<'a> {
+    func: &'a mut Function,
+    data: InstData,
+    roles: &'static [Role],
+}
+
+impl Function {
+    /// Starts an instruction that operates on `size` bytes.
+    #[inline(always)]
+    pub fn build(&mut self, opcode: u16, size: u8) -> InstBuilder<'_> {
+        let (first, origin) = (self.operands.len() as u32, self.origin);
+        let data = InstData { opcode, size, variant: 0, trap: InstData::NO_TRAP, count: 0, first, origin };
+        InstBuilder { roles: self.descriptors[usize::from(opcode)].roles, func: self, data }
+    }
+}
+
+impl InstBuilder<'_> {
+    /// Sets the condition or variant.
+    #[inline(always)]
+    pub fn variant(mut self, variant: u8) -> Self {
+        self.data.variant = variant;
+        self
+    }
+
+    /// Makes a fault in the instruction the trap `code`.
+    #[inline(always)]
+    pub fn trap(mut self, code: u16) -> Self {
+        self.data.trap = code;
+        self
+    }
+
+    /// Adds a virtual register in the row's next role.
+    #[inline(always)]
+    pub fn reg(self, vreg: VReg) -> Self {
+        self.operand(Operand::virt(vreg))
+    }
+
+    /// Adds an immediate.
+    #[inline(always)]
+    pub fn imm(self, value: i32) -> Self {
+        self.operand(Operand::imm(value))
+    }
+
+    /// Adds `operand` in the row's next role.
+    #[inline(always)]
+    pub fn operand(mut self, operand: Operand) -> Self {
+        let role = self.next_role();
+        self.func.operands.push(operand.in_role(role));
+        self
+    }
+
+    /// Adds `operand` in a role of the caller's choice, in place of the row's next one if there is any.
+    #[inline(always)]
+    pub fn operand_as(mut self, role: Role, operand: Operand) -> Self {
+        self.next_role();
+        self.func.operands.push(operand.in_role(role));
+        self
+    }
+
+    /// Adds a memory operand. Its registers are late uses if the row's next role is one.
+    #[inline(always)]
+    pub fn address(mut self, mut address: Address) -> Self {
+        let late = self.next_role().flags & RegFlags::LATE;
+        address.base.flags = late;
+        address.index.iter_mut().for_each(|index| index.0.flags = late);
+        address.encode(&mut self.func.operands);
+        self
+    }
+
+    /// Adds the row's temporaries, and appends the instruction to the function.
+    #[inline(always)]
+    pub fn finish(mut self) -> Inst {
+        for &role in self.roles.iter().filter(|role| role.flags.contains(RegFlags::IMPLICIT)) {
+            let temp = self.func.vreg(role.class, 8);
+            self.func.operands.push(Operand::virt(temp).in_role(role));
+        }
+        self.data.count = (self.func.operands.len() - self.data.first as usize) as u16;
+        self.func.insts.push(self.data)
+    }
+
+    #[inline(always)]
+    fn next_role(&mut self) -> Role {
+        self.roles.split_off_first().copied().unwrap_or(Role::USE)
+    }
+}

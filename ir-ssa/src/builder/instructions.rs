@@ -1,0 +1,269 @@
+//! The builder's method for each instruction that does not end a block.
+
+use super::{Builder, MISSING};
+use crate::{fold, typing};
+use davit_ir_core::*;
+use smallvec::SmallVec;
+
+/// The results of a call.
+pub type Results = SmallVec<[Value; 4]>;
+
+macro_rules! shorthands {
+    ($general:ident $params:tt -> $result:ty: $($name:ident $op:ident),*) => {
+        $(shorthands!(@one $general $params $result, $name $op);)*
+    };
+    (@one $general:ident ($($param:ident: $ty:ty),*) $result:ty, $name:ident $op:ident) => {
+        #[doc = concat!("See [`Opcode::", stringify!($op), "`].")]
+        #[inline]
+        pub fn $name(&mut self, $($param: $ty),*) -> $result {
+            self.$general(Opcode::$op, $($param),*)
+        }
+    };
+}
+
+impl Builder {
+    shorthands!(binary(x: Value, y: Value) -> Value:
+        add Add, sub Sub, mul Mul, smul_high SMulHigh, umul_high UMulHigh, sdiv SDiv, udiv UDiv, srem SRem, urem URem,
+        and And, or Or, xor Xor, shl Shl, ushr UShr, sshr SShr, rotl Rotl, rotr Rotr,
+        fadd FAdd, fsub FSub, fmul FMul, fdiv FDiv, fmin FMin, fmax FMax, fcopysign FCopysign);
+    shorthands!(unary(x: Value) -> Value:
+        neg Neg, not Not, clz Clz, ctz Ctz, popcnt Popcnt, bswap Bswap,
+        fneg FNeg, fabs FAbs, fsqrt FSqrt, fceil FCeil, ffloor FFloor, ftrunc FTrunc, fnearest FNearest);
+    shorthands!(flagged(x: Value, y: Value) -> (Value, Value):
+        bit_test_set BitTestSet, sadd_over SAddOver, uadd_over UAddOver, ssub_over SSubOver, usub_over USubOver,
+        smul_over SMulOver, umul_over UMulOver);
+    shorthands!(convert(to: Type, x: Value) -> Value:
+        zext ZExt, sext SExt, trunc Trunc, fpromote FPromote, fdemote FDemote, stof SToF, utof UToF,
+        ftos FToS, ftou FToU, ftos_sat FToSSat, ftou_sat FToUSat, bitcast Bitcast);
+
+    /// The constant of type `ty` with the low bits of `bits`.
+    #[inline]
+    pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        if ty == Type::Void { self.fail("a constant cannot be void") } else { self.body.constant(ty, bits) }
+    }
+
+    /// The integer `value`, wrapped to `ty`.
+    #[inline]
+    pub fn iconst(&mut self, ty: Type, value: i64) -> Value {
+        if ty.is_int() {
+            self.body.constant(ty, value as u64)
+        } else {
+            self.fail(format!("{ty} is not an integer type"))
+        }
+    }
+
+    /// An `f32` constant.
+    pub fn f32const(&mut self, value: f32) -> Value {
+        self.constant(Type::F32, value.to_bits().into())
+    }
+
+    /// An `f64` constant.
+    pub fn f64const(&mut self, value: f64) -> Value {
+        self.constant(Type::F64, value.to_bits())
+    }
+
+    /// The null `ptr` or `ref`.
+    pub fn null(&mut self, ty: Type) -> Value {
+        self.constant(ty, 0)
+    }
+
+    /// A constant pointer.
+    pub fn pointer(&mut self, address: usize) -> Value {
+        self.constant(Type::Ptr, address as u64)
+    }
+
+    /// A constant pointer through which every access is volatile.
+    pub fn volatile_pointer(&mut self, address: usize) -> Value {
+        self.body.floating(Node::volatile_pointer(address as u64))
+    }
+
+    /// A pointer to declared constant data. Loads through it fold.
+    pub fn data_addr(&mut self, data: DataId) -> Value {
+        self.floating(Node::data_addr(data))
+    }
+
+    /// The address of a declared function.
+    pub fn func_addr(&mut self, func: FuncId) -> Value {
+        self.compute(Node::func_addr(func))
+    }
+
+    /// Reserves `size` bytes of the frame, and gives their address. `align` is a power of two up to 16.
+    pub fn stack_slot(&mut self, size: u32, align: u32) -> Value {
+        let slot = self.body.func.slots.push(SlotData { size, align });
+        self.floating(Node::slot_addr(slot))
+    }
+
+    /// An operation of [`Shape::Unary`].
+    #[inline]
+    pub fn unary(&mut self, op: Opcode, x: Value) -> Value {
+        match op.shape() {
+            Shape::Unary(_) => self.compute(Node::unary(op, self.type_of(x), x)),
+            _ => self.wrong_shape(op, "unary"),
+        }
+    }
+
+    /// An operation of [`Shape::Binary`] or [`Shape::Shift`].
+    #[inline]
+    pub fn binary(&mut self, op: Opcode, x: Value, y: Value) -> Value {
+        match op.shape() {
+            Shape::Binary(_) | Shape::Shift => self.compute(Node::binary(op, self.type_of(x), x, y)),
+            _ => self.wrong_shape(op, "binary"),
+        }
+    }
+
+    /// An operation of [`Shape::Convert`], whose result has the type `to`.
+    #[inline]
+    pub fn convert(&mut self, op: Opcode, to: Type, x: Value) -> Value {
+        match op.shape() {
+            Shape::Convert(..) => self.compute(Node::unary(op, to, x)),
+            _ => self.wrong_shape(op, "convert"),
+        }
+    }
+
+    /// An operation of [`Shape::Flagged`]: its value and its flag.
+    pub fn flagged(&mut self, op: Opcode, x: Value, y: Value) -> (Value, Value) {
+        let mut node = Node::binary(op, self.type_of(x), x, y);
+        if op.shape() != Shape::Flagged {
+            return (self.wrong_shape(op, "flagged"), MISSING);
+        }
+        if !self.admits(&node) {
+            return (MISSING, MISSING);
+        }
+        fold::flagged(self, &mut node).unwrap_or_else(|| {
+            let inst = self.perform(node);
+            (inst, Value::new(inst.index() + 1))
+        })
+    }
+
+    /// See [`Opcode::Icmp`].
+    #[inline]
+    pub fn icmp(&mut self, cond: IntCond, x: Value, y: Value) -> Value {
+        self.compute(Node::icmp(cond, x, y))
+    }
+
+    /// See [`Opcode::Fcmp`].
+    pub fn fcmp(&mut self, cond: FloatCond, x: Value, y: Value) -> Value {
+        self.compute(Node::fcmp(cond, x, y))
+    }
+
+    /// See [`Opcode::Select`].
+    pub fn select(&mut self, cond: Value, yes: Value, no: Value) -> Value {
+        self.compute(Node::ternary(Opcode::Select, self.type_of(yes), [cond, yes, no]))
+    }
+
+    /// See [`Opcode::SelectGuard`].
+    pub fn select_guard(&mut self, cond: Value, yes: Value, no: Value) -> Value {
+        self.compute(Node::ternary(Opcode::SelectGuard, self.type_of(yes), [cond, yes, no]))
+    }
+
+    /// See [`Opcode::PtrAdd`].
+    #[inline]
+    pub fn ptr_add(&mut self, base: Value, bytes: Value) -> Value {
+        self.compute(Node::binary(Opcode::PtrAdd, Type::Ptr, base, bytes))
+    }
+
+    /// A plain load of a `ty` from `address + offset`.
+    pub fn load(&mut self, ty: Type, address: Value, offset: i32) -> Value {
+        self.load_with(ty, Access::of(ty), address, offset)
+    }
+
+    /// A load with a size, flags and alias class of its own.
+    #[inline]
+    pub fn load_with(&mut self, ty: Type, access: Access, address: Value, offset: i32) -> Value {
+        self.access(Node::load(ty, access, address, offset))
+    }
+
+    /// A plain store of `value` to `address + offset`.
+    pub fn store(&mut self, address: Value, offset: i32, value: Value) {
+        self.store_with(Access::of(self.type_of(value)), address, offset, value);
+    }
+
+    /// A store with a size, flags and alias class of its own.
+    #[inline]
+    pub fn store_with(&mut self, access: Access, address: Value, offset: i32, value: Value) {
+        self.access(Node::store(access, address, offset, value));
+    }
+
+    /// See [`Opcode::MemCopy`].
+    pub fn mem_copy(&mut self, to: Value, from: Value, bytes: Value) {
+        self.perform(Node::ternary(Opcode::MemCopy, Type::Void, [to, from, bytes]));
+    }
+
+    /// See [`Opcode::MemFill`].
+    pub fn mem_fill(&mut self, to: Value, byte: Value, bytes: Value) {
+        self.perform(Node::ternary(Opcode::MemFill, Type::Void, [to, byte, bytes]));
+    }
+
+    /// Calls a declared function.
+    pub fn call(&mut self, callee: FuncId, args: &[Value]) -> Results {
+        let node = self.body.func.call_node(callee, args);
+        self.perform_call(node)
+    }
+
+    /// Calls the pointer `callee`, which must have the signature `sig`.
+    pub fn call_indirect(&mut self, sig: SigId, callee: Value, args: &[Value]) -> Results {
+        let node = self.body.func.call_indirect_node(sig, callee, args);
+        self.perform_call(node)
+    }
+
+    /// Calls the C function at `address`. `sig` must be in the convention [`CallConv::C`].
+    pub fn call_native(&mut self, sig: SigId, address: usize, args: &[Value]) -> Results {
+        if self.func().decls.get_signature(sig).is_some_and(|signature| signature.conv == CallConv::FAST) {
+            self.fail("a native call needs a signature in the C convention");
+        }
+        let callee = self.pointer(address);
+        self.call_indirect(sig, callee, args)
+    }
+
+    /// Calls the pointer at the offset `entry` of the table whose address is at the offset `table` of
+    /// the object `args[0]`.
+    pub fn call_method(&mut self, sig: SigId, table: i32, entry: i32, args: &[Value]) -> Results {
+        let node = self.body.func.call_method_node(sig, (table, entry), args);
+        self.perform_call(node)
+    }
+
+    /// Traps if the integer `cond` is not zero.
+    pub fn trap_if(&mut self, cond: Value, code: TrapCode) {
+        let node = Node::trap_if(cond, code);
+        if self.admits(&node) && self.func().constant(cond) != Some(0) {
+            self.append(node);
+        }
+    }
+
+    /// See [`Opcode::Nop`].
+    pub fn nop(&mut self) {
+        self.perform(Node::nullary(Opcode::Nop));
+    }
+
+    /// See [`Opcode::Breakpoint`].
+    pub fn breakpoint(&mut self) {
+        self.perform(Node::nullary(Opcode::Breakpoint));
+    }
+
+    #[inline(always)]
+    fn access(&mut self, mut node: Node) -> Value {
+        if !self.admits(&node) {
+            return MISSING;
+        }
+        fold::access(self, &mut node).unwrap_or_else(|| self.append(node))
+    }
+
+    fn perform_call(&mut self, node: Node) -> Results {
+        match self.perform(node) {
+            MISSING => Results::from_elem(MISSING, self.func().result_count(&node).max(1)),
+            inst => self.func().results(inst).collect(),
+        }
+    }
+
+    fn floating(&mut self, node: Node) -> Value {
+        match typing::check(self.func(), &node) {
+            Ok(()) => self.body.floating(node),
+            Err(rule) => self.fail(typing::explain(self.func(), &node, rule)),
+        }
+    }
+
+    #[cold]
+    fn wrong_shape(&mut self, op: Opcode, method: &str) -> Value {
+        self.fail(format!("`{}` cannot be built with `{method}`", op.name()))
+    }
+}

@@ -1,0 +1,291 @@
+//! Builds a function one instruction at a time, checking, folding and numbering as it goes.
+//!
+//! Blocks need no sealing. The builder reasons only along a *run*: a block and the anonymous blocks that
+//! [`Builder::jump_if`] continues in, to which no other edge can lead. Within a run, variables and equal
+//! expressions are looked up at once; what a run reads from elsewhere is settled by [`Builder::finish`].
+
+mod control;
+mod instructions;
+mod phi_placement;
+mod variables;
+
+use crate::{Body, ValueTable, fold, typing, verify};
+use davit_ir_core::*;
+pub use instructions::Results;
+use std::sync::Arc;
+pub use variables::Variable;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum BlockState {
+    Empty,
+    Awaited,
+    Started,
+    /// Entered by falling out of a conditional jump, and by no other edge.
+    Continuation,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// Instructions go to the current block.
+    InBlock,
+    /// The current block has its terminator.
+    BetweenBlocks,
+    /// The function is complete.
+    Finished,
+}
+
+/// Builds functions. Reusing one for the next function reuses its memory.
+///
+/// Fill one block at a time, in any order, and end each with a jump, branch, switch, return or trap.
+/// No method panics on bad IR: the first mistake is remembered, and [`Builder::finish`] reports it.
+pub struct Builder {
+    body: Body,
+    phase: Phase,
+    current: Block,
+    position: SourcePos,
+    error: Option<Box<IrError>>,
+    states: Vec<BlockState>,
+    /// The first block of the current run, and its first value.
+    run: (Block, Value),
+    numbers: ValueTable,
+    variables: variables::Variables,
+    placement: phi_placement::PhiPlacement,
+    /// The operands of explicit phis.
+    incoming: Vec<(Value, Block, Value)>,
+    has_phis: bool,
+    homes: Vec<u32>,
+}
+
+impl Default for Builder {
+    /// A builder to be given its function by [`Builder::begin`].
+    fn default() -> Self {
+        Self::new("", Signature::default())
+    }
+}
+
+impl Builder {
+    /// Starts a function that stands alone, in its entry block.
+    pub fn new(name: impl Into<String>, signature: Signature) -> Self {
+        let mut decls = Declarations::default();
+        let id = decls.function(name, signature);
+        let decls = Arc::new(decls);
+        let mut builder = Self {
+            body: Body::new(Function::new(decls.clone(), id)),
+            phase: Phase::Finished,
+            current: Block::new(0),
+            position: SourcePos::NONE,
+            error: None,
+            states: Vec::new(),
+            run: (Block::new(0), Value::new(0)),
+            numbers: ValueTable::default(),
+            variables: Default::default(),
+            placement: Default::default(),
+            incoming: Vec::new(),
+            has_phis: false,
+            homes: Vec::new(),
+        };
+        builder.begin(&decls, id);
+        builder
+    }
+
+    /// Discards what was built, and starts the declared function `id` in its entry block.
+    pub fn begin(&mut self, decls: &Arc<Declarations>, id: FuncId) {
+        self.body.reset(decls, id);
+        self.numbers.clear();
+        self.variables.clear();
+        self.states.clear();
+        self.incoming.clear();
+        (self.position, self.has_phis, self.phase) = (SourcePos::NONE, false, Phase::BetweenBlocks);
+        self.error = verify::check_declaration(&self.body.func).err().map(Box::new);
+        let entry = self.block();
+        self.switch_to(entry);
+    }
+
+    /// Discards what was built, and takes a copy of the complete function `func`, which is verified.
+    pub fn adopt(&mut self, func: &Function) {
+        self.begin(&func.decls, func.id);
+        self.phase = Phase::Finished;
+        self.error = verify::verify(func).err().map(Box::new);
+        if self.error.is_none() {
+            self.body.func_mut().clone_from(func);
+            self.body.commit();
+        }
+    }
+
+    /// Places the phis for variables, checks what could not be checked earlier, and gives the result.
+    pub fn finish(&mut self) -> Result<&mut Body, IrError> {
+        if self.phase == Phase::InBlock {
+            self.fail("the block does not end in a jump, branch, switch, return or trap");
+        }
+        if std::mem::replace(&mut self.phase, Phase::Finished) != Phase::Finished && self.error.is_none() {
+            self.error = self.complete().err().map(Box::new);
+        }
+        match &self.error {
+            Some(error) => Err(IrError::clone(error)),
+            None => Ok(&mut self.body),
+        }
+    }
+
+    /// The function so far.
+    #[inline]
+    pub fn func(&self) -> &Function {
+        &self.body.func
+    }
+
+    /// The declarations, to add callees, signatures and data to a function that stands alone.
+    /// A module's functions must use only what their [`Source`](crate::Source) declares.
+    pub fn declare(&mut self) -> Declare<'_> {
+        Declare(Arc::make_mut(&mut self.body.func.decls))
+    }
+
+    /// Gives the instructions that follow a source position.
+    #[inline]
+    pub fn set_position(&mut self, position: SourcePos) {
+        self.position = position;
+    }
+
+    /// Parameter number `index`. If there is none, using the result is an error.
+    #[inline]
+    pub fn param(&self, index: usize) -> Value {
+        let func = &self.body.func;
+        let exists = index < func.nodes.len() && func[Value::new(index)].op == Opcode::Param;
+        if exists { Value::new(index) } else { MISSING }
+    }
+
+    /// The type of `value`; void if it is not a value of this function.
+    #[inline]
+    pub fn type_of(&self, value: Value) -> Type {
+        typing::type_of(&self.body.func, value)
+    }
+
+    fn complete(&mut self) -> Result<(), IrError> {
+        if let Some(block) = self.states.iter().position(|&state| state == BlockState::Awaited) {
+            let cause = "an edge leads to the block, but it was never filled";
+            return Err(verify::error(self.func(), Some(Block::new(block)), None, cause));
+        }
+        verify::check_sizes(self.func())?;
+        self.body.analyse();
+        if self.has_phis {
+            self.complete_phis()?;
+        }
+        self.placement.run(&self.variables, &mut self.body);
+        self.body.commit();
+        verify::check_dominance(&self.body.func, &self.body.flow, &mut self.homes)
+    }
+
+    fn complete_phis(&mut self) -> Result<(), IrError> {
+        self.incoming.sort_by_key(|entry| entry.0);
+        for entries in self.incoming.chunk_by(|a, b| a.0 == b.0) {
+            let incoming: Vec<_> = entries.iter().map(|&(_, block, value)| (block, value)).collect();
+            self.body.set_incoming(entries[0].0, &incoming);
+        }
+        self.body.edges_changed();
+        verify::check_phis(&self.body.func, &self.body.flow)
+    }
+
+    /// Records the first mistake, and gives a value whose use is harmless from then on.
+    #[cold]
+    fn fail(&mut self, cause: impl Into<String>) -> Value {
+        if self.error.is_none() {
+            let func = &self.body.func;
+            let mut error = verify::error(func, Some(self.current), None, cause);
+            let start = func.blocks.get(self.current).map_or(0, |block| block.start as usize);
+            error.place += &format!(", after {} instructions", func.order.len().saturating_sub(start));
+            if self.position != SourcePos::NONE {
+                error.place += &format!(", source position {}", self.position.0);
+            }
+            self.error = Some(Box::new(error));
+        }
+        MISSING
+    }
+
+    /// Whether `node` is well typed and has a block to go to; if not, records why.
+    #[inline(always)]
+    fn admits(&mut self, node: &Node) -> bool {
+        match typing::check(&self.body.func, node) {
+            Ok(()) if self.phase == Phase::InBlock => true,
+            checked => self.reject(node, checked.err()),
+        }
+    }
+
+    #[cold]
+    fn reject(&mut self, node: &Node, rule: Option<&str>) -> bool {
+        if self.error.is_none() {
+            let outside =
+                || format!("`{}` follows the end of the block; switch to another one first", node.op.name());
+            self.fail(rule.map_or_else(outside, |rule| typing::explain(&self.body.func, node, rule)));
+        }
+        false
+    }
+
+    /// Checks, folds, numbers and appends a node with one result and no effect but a trap.
+    #[inline(always)]
+    fn compute(&mut self, node: Node) -> Value {
+        if self.admits(&node) { fold::Context::compute(self, node) } else { MISSING }
+    }
+
+    /// Checks and appends a node as it is.
+    #[inline(always)]
+    fn perform(&mut self, node: Node) -> Value {
+        if !self.admits(&node) {
+            return MISSING;
+        }
+        let inst = self.body.func.push_with_results(node, self.position);
+        self.body.func.order.push(inst);
+        inst
+    }
+
+    #[inline]
+    fn append(&mut self, node: Node) -> Value {
+        let inst = self.body.func.push(node, self.position);
+        self.body.func.order.push(inst);
+        inst
+    }
+}
+
+/// What a method gives after a mistake: no value of any function.
+const MISSING: Value = Value::MISSING;
+
+impl fold::Context for Builder {
+    #[inline]
+    fn func(&self) -> &Function {
+        &self.body.func
+    }
+
+    #[inline]
+    fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        self.body.constant(ty, bits)
+    }
+
+    fn compute(&mut self, mut node: Node) -> Value {
+        if let Some(value) = fold::fold(self, &mut node) {
+            return value;
+        }
+        let (fresh, first) = (self.body.func.nodes.next_key(), self.run.1);
+        self.numbers.find_or_record(node, fresh, |known| known >= first).unwrap_or_else(|| self.append(node))
+    }
+}
+
+/// Adds to the declarations of a function that stands alone.
+pub struct Declare<'a>(&'a mut Declarations);
+
+impl Declare<'_> {
+    /// See [`Declarations::signature`].
+    pub fn signature(self, signature: Signature) -> SigId {
+        self.0.signature(signature)
+    }
+
+    /// See [`Declarations::import`].
+    pub fn import(self, name: impl Into<String>, signature: Signature) -> FuncId {
+        self.0.import(name, signature)
+    }
+
+    /// See [`Declarations::constant`].
+    pub fn constant(
+        self,
+        name: impl Into<String>,
+        bytes: impl Into<std::borrow::Cow<'static, [u8]>>,
+    ) -> DataId {
+        self.0.constant(name, bytes)
+    }
+}

@@ -1,0 +1,175 @@
+//! Local rewrites, which the builder and the passes share.
+//!
+//! Every rule keeps its node's type and traps, and moves toward one canonical form: constants on the
+//! right, additions rather than subtractions of constants, no negated comparisons. A rule makes new
+//! nodes only from the operands' operands or of cheaper kinds, which is why folding ends.
+
+mod bits;
+mod compare;
+mod divide;
+mod integer;
+
+pub use bits::possible_bits;
+pub use compare::branch_condition;
+use davit_ir_core::*;
+
+/// Where folding finds operands and puts new nodes. Operands of existing nodes must not be aliases
+/// for anything known.
+pub trait Context {
+    /// The function.
+    fn func(&self) -> &Function;
+
+    /// The constant of type `ty` with the low bits of `bits`.
+    fn constant(&mut self, ty: Type, bits: u64) -> Value;
+
+    /// A value that computes the well-typed, pure `node`, and is available to the node being folded.
+    fn compute(&mut self, node: Node) -> Value;
+}
+
+/// Simplifies a node with one result that touches no memory. Gives a value to use instead of it, or
+/// else leaves `node` in canonical form.
+#[inline]
+pub fn fold(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
+    let func = cx.func();
+    let (first, second) = match *node.inline_operands() {
+        [x] => (func.constant(x), Some(0)),
+        [x, y] => (func.constant(x), func.constant(y)),
+        [_, _, _] => return compare::select(cx, node),
+        _ => return None,
+    };
+    let mut right = second;
+    if let Some(a) = first {
+        if let Some(b) = second {
+            return evaluate(cx, node, a, b);
+        } else if node.op == Opcode::Icmp {
+            (*node, right) = (Node::icmp(node.int_cond().swapped(), node.args[1], node.args[0]), first);
+        } else if node.op.has(Effects::COMMUTES) {
+            node.args.swap(0, 1);
+            right = first;
+        }
+    }
+    match (node.op.shape(), right) {
+        (Shape::Binary(Class::Int) | Shape::Shift, Some(c)) => integer::with_constant(cx, node, c),
+        (Shape::Binary(Class::Int) | Shape::Shift, None) => integer::binary(cx, node),
+        (Shape::Unary(_) | Shape::Convert(..), _) => unary(cx, node),
+        _ if node.op == Opcode::Icmp => compare::icmp(cx, node, right),
+        _ if node.op == Opcode::PtrAdd => ptr_add(cx, node, right),
+        _ => None,
+    }
+}
+
+/// Like [`fold`], for a node of [`Shape::Flagged`].
+pub fn flagged(cx: &mut impl Context, node: &mut Node) -> Option<(Value, Value)> {
+    let (first, second) = (cx.func().constant(node.args[0]), cx.func().constant(node.args[1]));
+    if let (Some(a), Some(b)) = (first, second) {
+        let [value, flag] = eval(node, node.ty, [a, b, 0]).ok()?;
+        return Some((cx.constant(node.ty, value), cx.constant(Type::I32, flag)));
+    }
+    if first.is_some() && node.op.has(Effects::COMMUTES) {
+        node.args.swap(0, 1);
+    }
+    None
+}
+
+/// Like [`fold`], for a load or store: moves constants into the offset, makes accesses through a
+/// volatile pointer volatile, and reads constant data.
+#[inline]
+pub fn access(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
+    let func = cx.func();
+    let mut base = &func[node.args[0]];
+    if base.op == Opcode::PtrAdd {
+        let offset = func.constant(base.args[1]).and_then(|c| (c as i64).checked_add(node.offset().into()));
+        if let Some(offset) = offset.and_then(|offset| i32::try_from(offset).ok()) {
+            *node = node.at(base.args[0], offset);
+        }
+        base = &func[base.args[0]];
+    }
+    if matches!(base.op, Opcode::PtrAdd | Opcode::Const | Opcode::DataAddr) {
+        through_constant(cx, node)
+    } else {
+        None
+    }
+}
+
+/// How many `ptr_add`s away from a volatile pointer an address is still known to come from it.
+const POINTER_DEPTH: usize = 16;
+
+fn through_constant(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
+    let func = cx.func();
+    let bases = std::iter::successors(Some(&func[node.args[0]]), |n| {
+        (n.op == Opcode::PtrAdd).then(|| &func[n.args[0]])
+    });
+    if bases.take(POINTER_DEPTH).any(Node::is_volatile_pointer) {
+        *node = node.with_access(node.access().with(MemFlags::VOLATILE));
+    }
+    if node.op != Opcode::Load || node.access().has(MemFlags::VOLATILE) {
+        return None;
+    }
+    let bytes = func.constant_bytes(node.args[0], node.offset())?.get(..node.access().bytes() as usize)?;
+    let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    Some(cx.constant(node.ty, node.access().extend(node.ty, bits)))
+}
+
+fn evaluate(cx: &mut impl Context, node: &Node, a: u64, b: u64) -> Option<Value> {
+    let first = &cx.func()[node.args[0]];
+    // The sum must stay marked, and a reference other than null may move.
+    if node.op == Opcode::PtrAdd && first.is_volatile_pointer() || first.ty == Type::Ref && a != 0 {
+        return None;
+    }
+    let [bits, _] = eval(node, first.ty, [a, b, 0]).ok()?;
+    Some(cx.constant(node.ty, bits))
+}
+
+fn ptr_add(cx: &mut impl Context, node: &mut Node, bytes: Option<u64>) -> Option<Value> {
+    let (base, index) = (cx.func()[node.args[0]], cx.func()[node.args[1]]);
+    match bytes {
+        Some(0) if base.ty == Type::Ptr => return Some(node.args[0]),
+        Some(c) if base.op == Opcode::PtrAdd => {
+            let sum = cx.func().constant(base.args[1])?.wrapping_add(c);
+            node.args = [base.args[0], cx.constant(Type::I64, sum), node.args[2]];
+        }
+        None if index.op == Opcode::ZExt && cx.func().ty(index.args[0]) == Type::I32 => {
+            node.args[1] = index.args[0]
+        }
+        _ => {}
+    }
+    None
+}
+
+fn unary(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
+    use Opcode::*;
+    let inner = cx.func()[node.args[0]];
+    let (ty, x) = (node.ty, inner.args[0]);
+    match (node.op, inner.op) {
+        (Neg, Neg) | (Not, Not) | (Bswap, Bswap) | (FNeg, FNeg) => return Some(x),
+        (Bswap, _) if ty == Type::I8 => return Some(node.args[0]),
+        (FAbs, FAbs | FNeg) | (Trunc, Trunc) => node.args[0] = x,
+        (ZExt | SExt, ZExt) | (SExt, SExt) => *node = Node::unary(inner.op, ty, x),
+        // A reference that went through an integer may have moved since.
+        (Bitcast, Bitcast) if cx.func().ty(x) == ty && ty != Type::Ref && inner.ty != Type::Ref => {
+            return Some(x);
+        }
+        (Trunc, ZExt | SExt) => match cx.func().ty(x).cmp(&ty) {
+            std::cmp::Ordering::Equal => return Some(x),
+            std::cmp::Ordering::Less => *node = Node::unary(inner.op, ty, x),
+            std::cmp::Ordering::Greater => node.args[0] = x,
+        },
+        (ZExt, Trunc) if cx.func().ty(x) == ty && possible_bits(cx.func(), x) <= inner.ty.mask() => {
+            return Some(x);
+        }
+        _ => {}
+    }
+    None
+}
+
+/// `x op c`.
+fn with(cx: &mut impl Context, op: Opcode, x: Value, c: u64) -> Value {
+    let ty = cx.func().ty(x);
+    let c = cx.constant(ty, c);
+    cx.compute(Node::binary(op, ty, x, c))
+}
+
+/// `x op y`.
+fn apply(cx: &mut impl Context, op: Opcode, x: Value, y: Value) -> Value {
+    cx.compute(Node::binary(op, cx.func().ty(x), x, y))
+}

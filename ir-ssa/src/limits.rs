@@ -1,0 +1,8 @@
+//! The largest functions that Davit accepts. Anything larger gets an error.
+
+/// Nodes in one function.
+pub const NODES: usize = 1 << 26;
+/// Parameters of a signature, and likewise its results.
+pub const SIGNATURE_VALUES: usize = 4096;
+/// Bytes in all the stack slots of a function.
+pub const SLOT_BYTES: u64 = 1 << 30;

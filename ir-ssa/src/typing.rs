@@ -1,0 +1,207 @@
+//! The typing rule of each instruction, which the builder and the verifier share.
+
+use crate::limits;
+use davit_ir_core::*;
+
+/// The type of `value`, or void if there is no such value.
+#[inline(always)]
+pub(crate) fn type_of(func: &Function, value: Value) -> Type {
+    func.nodes.get(value).map_or(Type::Void, |node| node.ty)
+}
+
+#[inline(always)]
+fn need(holds: bool, rule: &'static str) -> Result<(), &'static str> {
+    if holds { Ok(()) } else { Err(rule) }
+}
+
+#[inline(always)]
+fn is_address(ty: Type) -> bool {
+    matches!(ty, Type::Ptr | Type::Ref)
+}
+
+/// Checks `node`, whose pool range must be valid. The error completes a sentence about the opcode.
+#[inline(always)]
+pub(crate) fn check(func: &Function, node: &Node) -> Result<(), &'static str> {
+    let (ty, arg) = (node.ty, |i: usize| type_of(func, node.args[i]));
+    match node.op.shape() {
+        Shape::Unary(Class::Int) => need(ty.is_int() && arg(0) == ty, "needs an integer"),
+        Shape::Unary(_) => need(ty.is_float() && arg(0) == ty, "needs a float"),
+        Shape::Binary(Class::Int) | Shape::Flagged => {
+            need(ty.is_int() && arg(0) == ty && arg(1) == ty, "needs two integers of one type")
+        }
+        Shape::Binary(_) => {
+            need(ty.is_float() && arg(0) == ty && arg(1) == ty, "needs two floats of one type")
+        }
+        Shape::Shift => {
+            need(ty.is_int() && arg(0) == ty && arg(1).is_int(), "needs an integer and an integer count")
+        }
+        Shape::Convert(from, to, width) => {
+            need(from.contains(arg(0)) && to.contains(ty), "does not convert between such types")?;
+            match width {
+                Width::Wider => need(ty.bits() > arg(0).bits(), "needs a result wider than its operand"),
+                Width::Narrower => {
+                    need(ty.bits() < arg(0).bits(), "needs a result narrower than its operand")
+                }
+                Width::Same => {
+                    need(ty.bits() == arg(0).bits() && ty != arg(0), "needs another type of the same size")
+                }
+                Width::Free => Ok(()),
+            }
+        }
+        _ => match node.op {
+            Opcode::Icmp => need(
+                ty == Type::I32
+                    && usize::from(node.aux) < IntCond::ALL.len()
+                    && arg(0) == arg(1)
+                    && (arg(0).is_int() || is_address(arg(0))),
+                "needs two integers, pointers or references of one type",
+            ),
+            Opcode::PtrAdd => need(
+                ty == Type::Ptr && is_address(arg(0)) && matches!(arg(1), Type::I32 | Type::I64),
+                "needs a ptr or ref and an i64 or i32",
+            ),
+            Opcode::Load => check_access(node.access(), arg(0), ty),
+            Opcode::Store => {
+                need(ty == Type::Void, "has no result")?;
+                check_access(node.access(), arg(0), arg(1))
+            }
+            _ => check_rare(func, node),
+        },
+    }
+}
+
+#[inline(always)]
+fn check_access(access: Access, address: Type, value: Type) -> Result<(), &'static str> {
+    need(is_address(address), "needs a ptr or ref as its address")?;
+    need(
+        access.bytes() == value.bytes() || value.is_int() && access.bytes() < value.bytes(),
+        "needs a value of the access's size, or a wider integer",
+    )
+}
+
+fn check_rare(func: &Function, node: &Node) -> Result<(), &'static str> {
+    use Opcode::*;
+    let (ty, arg) = (node.ty, |i: usize| type_of(func, node.args[i]));
+    let block = |block: Block| need(func.blocks.is_valid(block), "names a block that does not exist");
+    let declared =
+        || need(func.decls.functions.is_valid(node.func()), "names a function that is not declared");
+    let types = |values: &[Value], types: &[Type]| {
+        values.len() == types.len() && values.iter().zip(types).all(|(&v, &ty)| type_of(func, v) == ty)
+    };
+    match node.op {
+        Const => need(
+            ty != Type::Void && node.as_const().is_some_and(|c| c & !ty.mask() == 0),
+            "must fit its type",
+        ),
+        Param => need(func.signature().params.get(node.index()) == Some(&ty), "is not in the signature"),
+        DataAddr => {
+            need(ty == Type::Ptr && func.decls.data.is_valid(node.data()), "names data that is not declared")
+        }
+        SlotAddr => {
+            need(ty == Type::Ptr && func.slots.is_valid(node.slot()), "names a slot that does not exist")
+        }
+        FuncAddr => need(ty == Type::Ptr, "gives a ptr").and_then(|()| declared()),
+        Proj => {
+            let inst = func.nodes.get(node.args[0]).ok_or("names no instruction")?;
+            need((1..func.result_count(inst)).contains(&node.index()), "names a result that does not exist")?;
+            need(
+                ty == func.call_signature(inst).map_or(Type::I32, |s| s.results[node.index()]),
+                "has the wrong type",
+            )
+        }
+        Phi => need(
+            ty != Type::Void && func.operands(node).iter().all(|&v| type_of(func, v) == ty),
+            "needs operands of its own type",
+        ),
+        Fcmp => need(
+            ty == Type::I32
+                && usize::from(node.aux) < FloatCond::ALL.len()
+                && arg(0) == arg(1)
+                && arg(0).is_float(),
+            "needs two floats of one type",
+        ),
+        Select | SelectGuard => {
+            need(
+                arg(0).is_int() && ty != Type::Void && arg(1) == ty && arg(2) == ty,
+                "needs an integer and two values of one type",
+            )?;
+            need(node.op == Select || !ty.is_float(), "does not take floats")
+        }
+        Call | CallIndirect | CallMethod => {
+            let signature =
+                func.call_signature(node).ok_or("names a function or signature that is not declared")?;
+            check_signature(signature)?;
+            let mut args = func.operands(node);
+            let first = args.first().map_or(Type::Void, |&v| type_of(func, v));
+            if node.op == CallIndirect {
+                need(first == Type::Ptr, "needs a ptr to call")?;
+                args = &args[1..];
+            }
+            need(node.op != CallMethod || is_address(first), "needs a ptr or ref as its first argument")?;
+            need(types(args, &signature.params), "needs arguments that match the callee's signature")?;
+            need(ty == signature.results.first().copied().unwrap_or_default(), "has the wrong result type")
+        }
+        Alias => Err("stands for a value that was removed"),
+        _ if ty != Type::Void => Err("has no result"),
+        MemCopy => need(types(&node.args, &[Type::Ptr, Type::Ptr, Type::I64]), "needs two ptrs and an i64"),
+        MemFill => need(
+            arg(0) == Type::Ptr && arg(1).is_int() && arg(2) == Type::I64,
+            "needs a ptr, an integer and an i64",
+        ),
+        Trap | TrapIf => {
+            need(node.trap_code().is_valid(), "needs a known trap code")?;
+            need(node.op == Trap || arg(0).is_int(), "needs an integer condition")
+        }
+        Jump => block(node.target(0)),
+        Branch => {
+            need(arg(0).is_int(), "needs an integer condition")?;
+            need(node.target(0) != node.target(1), "needs two different blocks")?;
+            block(node.target(0)).and(block(node.target(1)))
+        }
+        Switch => {
+            let switch = func.switches.get(node.cases()).ok_or("has no cases")?;
+            need(arg(0).is_int(), "needs an integer")?;
+            switch.targets.iter().try_for_each(|target| block(target.0))?;
+            let mut blocks: Vec<_> = switch.targets.iter().map(|target| target.0).collect();
+            blocks.sort_unstable();
+            need(!blocks.is_empty() && blocks.is_sorted_by(|a, b| a < b), "must list each block once")?;
+            need(switch.cases.is_sorted_by(|a, b| a.0 < b.0), "has two cases for one value")?;
+            let fits =
+                |&(value, target): &(u64, u32)| value <= arg(0).mask() && (target as usize) < blocks.len();
+            need(switch.cases.iter().all(fits), "has a case that does not fit its operand's type")
+        }
+        Return => need(
+            types(func.operands(node), &func.signature().results),
+            "needs values that match the signature",
+        ),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn check_signature(signature: &Signature) -> Result<(), &'static str> {
+    let Signature { params, results, .. } = signature;
+    need(
+        params.len().max(results.len()) <= limits::SIGNATURE_VALUES,
+        "has a signature of over 4096 parameters or results",
+    )?;
+    need(!params.contains(&Type::Void) && !results.contains(&Type::Void), "has `void` in its signature")
+}
+
+/// The sentence for a `rule` that `node` breaks, with the types that it was given.
+#[cold]
+pub(crate) fn explain(func: &Function, node: &Node, rule: &str) -> String {
+    let list =
+        |types: &mut dyn Iterator<Item = Type>| types.take(24).map(Type::name).collect::<Vec<_>>().join(", ");
+    let mut text = format!("`{}` {rule}", node.op.name());
+    if !func.operands(node).is_empty() || node.list().is_some() {
+        text += &format!(", but has ({})", list(&mut func.operands(node).iter().map(|&v| type_of(func, v))));
+    }
+    if let Some(signature) = func.call_signature(node) {
+        text += &format!(" for ({})", list(&mut signature.params.iter().copied()));
+    } else if node.op == Opcode::Return {
+        text += &format!(" for ({})", list(&mut func.signature().results.iter().copied()));
+    } else if matches!(node.op.shape(), Shape::Convert(..)) || matches!(node.op, Opcode::Phi | Opcode::Load) {
+        text += &format!(" and gives {}", node.ty);
+    }
+    text
+}

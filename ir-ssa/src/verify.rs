@@ -1,0 +1,203 @@
+//! Checks that a function is well formed: its structure, its types, and that definitions dominate uses.
+
+use crate::{Cfg, Flow, limits, refill, typing};
+use davit_ir_core::*;
+
+const NOWHERE: u32 = u32::MAX;
+
+/// Checks every rule on `func`, however it was made. Unreachable blocks need only be well typed.
+pub fn verify(func: &Function) -> Result<(), IrError> {
+    check_declaration(func)?;
+    check_sizes(func)?;
+    check_nodes(func)?;
+    check_blocks(func)?;
+    let mut flow = Flow::default();
+    flow.compute(Cfg(func), func.layout[0], func.layout.iter().copied());
+    check_phis(func, &flow)?;
+    check_dominance(func, &flow, &mut Vec::new())
+}
+
+/// An error at `inst` of `block`, as far as those are known.
+#[cold]
+pub(crate) fn error(
+    func: &Function,
+    block: Option<Block>,
+    inst: Option<Value>,
+    cause: impl Into<String>,
+) -> IrError {
+    let mut parts: Vec<_> = block.iter().map(|b| format!("block {b}")).collect();
+    parts.extend(inst.map(|v| format!("instruction {v}")));
+    let position = inst.and_then(|v| func.positions.get(v.index())).filter(|&&p| p != SourcePos::NONE);
+    parts.extend(position.map(|p| format!("source position {}", p.0)));
+    let place = if parts.is_empty() { "as a whole".into() } else { parts.join(", ") };
+    IrError { function: func.name().into(), place, cause: cause.into(), value: inst }
+}
+
+pub(crate) fn check_declaration(func: &Function) -> Result<(), IrError> {
+    let signature = func.decls.functions.get(func.id).and_then(|decl| func.decls.get_signature(decl.sig));
+    let checked = signature.ok_or("is not declared").and_then(typing::check_signature);
+    checked.map_err(|rule| error(func, None, None, format!("the function {rule}")))
+}
+
+pub(crate) fn check_sizes(func: &Function) -> Result<(), IrError> {
+    let cause = if func.nodes.len() > limits::NODES {
+        format!("it has more than {} instructions", limits::NODES)
+    } else if let Some((slot, _)) =
+        func.slots.iter().find(|(_, s)| !s.align.is_power_of_two() || s.align > 16)
+    {
+        format!("the alignment of {slot} is not 1, 2, 4, 8 or 16")
+    } else if func.slots.values().map(|s| u64::from(s.size) + u64::from(s.align) - 1).sum::<u64>()
+        > limits::SLOT_BYTES
+    {
+        format!("its stack slots take more than {} bytes", limits::SLOT_BYTES)
+    } else {
+        return Ok(());
+    };
+    Err(error(func, None, None, cause))
+}
+
+/// Checks what all nodes need in order to be read at all, and the types of those that float.
+fn check_nodes(func: &Function) -> Result<(), IrError> {
+    let params = func.signature().params.len();
+    if func.positions.len() != func.nodes.len() || func.nodes.len() < params {
+        return Err(error(func, None, None, "its positions or parameters are missing"));
+    }
+    for (value, node) in func.nodes.iter() {
+        let extra = match node.op {
+            Opcode::Phi => node.args[1].index(),
+            Opcode::CallMethod => 2,
+            _ => 0,
+        };
+        let misplaced = match node.op {
+            Opcode::Param => node.index() != value.index(),
+            Opcode::Proj => node.args[0].index() + node.index() != value.index(),
+            _ => value.index() < params || node.list().is_some_and(|list| list.end + extra > func.pool.len()),
+        };
+        if misplaced {
+            return Err(error(func, None, Some(value), "the node or its operands are not where they belong"));
+        }
+        // The projections of a removed instruction stay behind; using one fails the dominance check.
+        let orphan = node.op == Opcode::Proj && func[node.args[0]].op == Opcode::Alias;
+        if node.op.has(Effects::FLOATS) && node.op != Opcode::Alias && !orphan {
+            typing::check(func, node)
+                .map_err(|rule| error(func, None, Some(value), typing::explain(func, node, rule)))?;
+        }
+    }
+    Ok(())
+}
+
+fn check_blocks(func: &Function) -> Result<(), IrError> {
+    let mut laid_out = vec![false; func.blocks.len()];
+    for &block in &func.layout {
+        let insts = func.blocks.get(block).and_then(|data| func.order.get(data.range()));
+        if insts.is_none_or(<[_]>::is_empty) || std::mem::replace(&mut laid_out[block.index()], true) {
+            return Err(error(func, Some(block), None, "the block is empty, missing or laid out twice"));
+        }
+    }
+    let entry = *func.layout.first().ok_or_else(|| error(func, None, None, "it has no blocks"))?;
+    let mut placed = vec![false; func.nodes.len()];
+    for &block in &func.layout {
+        let (insts, mut phis_allowed) = (func.insts(block), block != entry);
+        for (index, &inst) in insts.iter().enumerate() {
+            let fail = |cause: &str| Err(error(func, Some(block), Some(inst), cause));
+            let Some(node) = func.nodes.get(inst) else { return fail("there is no such node") };
+            if node.op.has(Effects::FLOATS) || std::mem::replace(&mut placed[inst.index()], true) {
+                return fail("the node belongs in no block, or is in two places");
+            }
+            if let Err(rule) = typing::check(func, node) {
+                return fail(&typing::explain(func, node, rule));
+            }
+            let is_result =
+                |v| func.nodes.get(v).is_some_and(|n| matches!(n.op, Opcode::Proj | Opcode::Alias));
+            if !func.results(inst).skip(1).all(is_result) {
+                return fail("the nodes for its later results are missing");
+            }
+            phis_allowed &= node.op == Opcode::Phi;
+            if node.op == Opcode::Phi && !phis_allowed {
+                return fail("a phi must be at the start of a block other than the entry");
+            }
+            match (node.op.has(Effects::ENDS), index + 1 == insts.len()) {
+                (true, false) => return fail("instructions follow the end of the block"),
+                (false, true) => {
+                    return fail("the block does not end in a jump, branch, switch, return or trap");
+                }
+                _ => {}
+            }
+            if let Some((target, _)) =
+                func.edges(node).find(|edge| edge.0 == entry || !laid_out[edge.0.index()])
+            {
+                return fail(&format!(
+                    "{target} is the entry block or has no instructions, so no edge may lead to it"
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Checks that each phi has one operand for each reachable predecessor, and none for other reachable blocks.
+pub(crate) fn check_phis(func: &Function, flow: &Flow) -> Result<(), IrError> {
+    let mut awaited = vec![false; func.blocks.len()];
+    for &block in flow.order() {
+        for &phi in func.phis(block) {
+            let fail = |cause| Err(error(func, Some(block), Some(phi), cause));
+            flow.preds(block).iter().for_each(|pred| awaited[pred.index()] = true);
+            for (from, _) in func.incoming(&func[phi]) {
+                if !func.blocks.is_valid(from)
+                    || flow.is_reachable(from) && !std::mem::take(&mut awaited[from.index()])
+                {
+                    return fail(format!("the phi names {from} twice, or {from} is not a predecessor"));
+                }
+            }
+            if let Some(pred) = flow.preds(block).iter().find(|pred| awaited[pred.index()]) {
+                return fail(format!("the phi has no operand for the predecessor {pred}"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Checks that every operand is defined on all paths to its use. `homes` is a buffer.
+pub(crate) fn check_dominance(func: &Function, flow: &Flow, homes: &mut Vec<u32>) -> Result<(), IrError> {
+    refill(homes, func.nodes.len(), NOWHERE);
+    let available = |homes: &[u32], value: Value, at: Block| {
+        let mut home = homes[value.index()];
+        if home == NOWHERE {
+            let node = &func[value];
+            if node.op != Opcode::Proj {
+                return node.op.has(Effects::FLOATS) && node.op != Opcode::Alias;
+            }
+            home = homes[node.args[0].index()];
+        }
+        home == at.as_u32() || home != NOWHERE && flow.dominates(Block::from_u32(home), at)
+    };
+    let fail = |block, inst, value| {
+        let cause = format!(
+            "it uses {value} (`{}`), which is not defined on every path to here",
+            func[value].op.name()
+        );
+        Err(error(func, Some(block), Some(inst), cause))
+    };
+    for &block in flow.order() {
+        for &inst in func.insts(block) {
+            let node = &func[inst];
+            if node.op != Opcode::Phi
+                && let Some(&value) = func.operands(node).iter().find(|&&v| !available(homes, v, block))
+            {
+                return fail(block, inst, value);
+            }
+            homes[inst.index()] = block.as_u32();
+        }
+    }
+    for &block in flow.order() {
+        for &phi in func.phis(block) {
+            let mut incoming = func.incoming(&func[phi]);
+            if let Some((_, value)) =
+                incoming.find(|&(from, v)| flow.is_reachable(from) && !available(homes, v, from))
+            {
+                return fail(block, phi, value);
+            }
+        }
+    }
+    Ok(())
+}
