@@ -6,7 +6,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::engine::{Job, Launcher, Sample};
+use super::engine::{Engine, Job, Launcher, Sample};
 use super::modules::Module;
 
 /// The samples of one quantity.
@@ -41,6 +41,8 @@ pub struct Samples {
     pub code_bytes: Series,
     /// Peak memory of a process that compiles on one thread and does not run the module.
     pub peak_rss_bytes: Series,
+    /// The engine cannot compile the module, so there are no samples.
+    refused: bool,
 }
 
 impl Samples {
@@ -71,18 +73,40 @@ pub fn measure(modules: &[Module], launchers: &[Launcher], rounds: usize) -> Res
         for ((module, samples), reference) in modules.iter().zip(&mut samples).zip(&mut references) {
             for &job in &module.jobs {
                 for index in (round..round + launchers.len()).map(|turn| turn % launchers.len()) {
-                    let engine = launchers[index].engine.name();
-                    let place = || format!("{engine} on {}", module.name);
-                    let sample = launchers[index].sample(&module.path, job).with_context(place)?;
-                    samples[index].record(job, &sample).with_context(place)?;
-                    if let Job::Run { .. } = job {
-                        reference.check(engine, sample.output).with_context(place)?;
-                    }
+                    let launcher = &launchers[index];
+                    take_sample(launcher, module, job, &mut samples[index], reference)
+                        .with_context(|| format!("{} on {}", launcher.engine.name(), module.name))?;
                 }
             }
         }
     }
     Ok(samples)
+}
+
+fn take_sample(
+    launcher: &Launcher,
+    module: &Module,
+    job: Job,
+    samples: &mut Samples,
+    reference: &mut Reference,
+) -> Result<()> {
+    if samples.refused {
+        return Ok(());
+    }
+    let sample = match launcher.sample(&module.path, job) {
+        // Winch lacks parts of Wasm 2.0, such as `externref`, and no target rests on it.
+        Err(error) if launcher.engine == Engine::Winch && samples.compile_ms.best().is_none() => {
+            eprintln!("warning: winch cannot compile {}: {error:#}", module.name);
+            samples.refused = true;
+            return Ok(());
+        }
+        sample => sample?,
+    };
+    samples.record(job, &sample)?;
+    match job {
+        Job::Compile { .. } => Ok(()),
+        Job::Run { .. } => reference.check(launcher.engine.name(), sample.output),
+    }
 }
 
 /// The output that every run of a module must print, and who says so.

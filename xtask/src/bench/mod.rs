@@ -101,7 +101,7 @@ pub fn run(args: Args) -> Result<()> {
             verdicts.extend(targets::judge(name, &figures));
         }
     }
-    ensure!(measured, "no module is called {}", args.only.join(" or "));
+    ensure!(measured, "nothing was measured: check the names given to `--only`");
     if !verdicts.is_empty() {
         println!("## Targets\n\n{}", report::verdicts(&verdicts));
     }

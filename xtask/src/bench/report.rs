@@ -8,10 +8,11 @@ use super::engine::Engine;
 use super::figure::{Figure, Metric};
 use super::targets::{Target, Verdict};
 
-/// One metric: a row per module, and for each engine its amounts and its ratios.
+/// One metric: a row per module, and for each engine its amounts and its ratios. A mean
+/// that lacks some modules says so.
 pub fn figures(figures: &[Figure]) -> Table {
-    let modules: Vec<_> =
-        figures.iter().take(1).flat_map(|first| &first.points).map(|p| p.module.as_str()).collect();
+    let fullest = figures.iter().map(|figure| &figure.points[..]).max_by_key(|points| points.len());
+    let modules: Vec<_> = fullest.unwrap_or_default().iter().map(|point| point.module.as_str()).collect();
     let mut header = vec!["module"];
     let mut rows: Vec<_> = modules.iter().map(|&module| vec![module.to_owned()]).collect();
     let mut means = vec!["geometric mean".to_owned()];
@@ -19,7 +20,12 @@ pub fn figures(figures: &[Figure]) -> Table {
         let is_yardstick = figure.engine == Engine::Cranelift && figure.metric != Metric::TwoThreads;
         let mean = figure.mean().filter(|_| !is_yardstick);
         header.push(figure.engine.name());
-        means.push(String::new());
+        let count = figure.points.len();
+        means.push(if count < modules.len() {
+            format!("({count} of {})", modules.len())
+        } else {
+            String::new()
+        });
         if mean.is_some() {
             header.push("ratio");
             means.push(number(mean, 3));
@@ -70,24 +76,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_yardstick_has_no_ratio_column() {
-        let figure = |engine, points: [(f64, f64); 2]| {
-            let point = |(module, (amount, ratio)): (&str, _)| Point {
+    fn the_yardstick_has_no_ratios_and_gaps_are_shown() {
+        let figure = |engine, points: &[(&str, f64, f64)]| {
+            let point = |&(module, amount, ratio): &(&str, _, _)| Point {
                 module: module.into(),
                 amount,
                 ratio: Some(ratio),
             };
-            let points = ["lua", "zlib"].into_iter().zip(points).map(point).collect();
-            Figure { metric: Metric::CompileSpeed, engine, points }
+            Figure { metric: Metric::CompileSpeed, engine, points: points.iter().map(point).collect() }
         };
-        let davit = figure(Engine::Davit, [(5.0, 4.0), (1.0, 9.0)]);
-        let cranelift = figure(Engine::Cranelift, [(20.0, 1.0), (9.0, 1.0)]);
+        let davit = figure(Engine::Davit, &[("lua", 5.0, 4.0), ("zlib", 1.0, 9.0)]);
+        let cranelift = figure(Engine::Cranelift, &[("lua", 20.0, 1.0), ("zlib", 9.0, 1.0)]);
+        let winch = figure(Engine::Winch, &[("zlib", 3.0, 3.0)]);
         let expected = "\
-| module         | davit | ratio | cranelift |
-|----------------|-------|-------|-----------|
-| lua            |   5.0 |  4.00 |      20.0 |
-| zlib           |   1.0 |  9.00 |       9.0 |
-| geometric mean |       | 6.000 |           |";
-        assert_eq!(figures(&[davit, cranelift]).to_string(), expected);
+| module         | davit | ratio | cranelift |    winch | ratio |
+|----------------|-------|-------|-----------|----------|-------|
+| lua            |   5.0 |  4.00 |      20.0 |        - |     - |
+| zlib           |   1.0 |  9.00 |       9.0 |      3.0 |  3.00 |
+| geometric mean |       | 6.000 |           | (1 of 2) | 3.000 |";
+        assert_eq!(figures(&[davit, cranelift, winch]).to_string(), expected);
     }
 }
