@@ -1,1 +1,54 @@
-//! Davit, an optimizing x86-64 JIT back end.
+//! Davit, an optimizing x86-64 JIT back end: build a function, compile it, call it.
+//!
+//! A [`Jit`] compiles one function from a [`Builder`], or all the functions of a [`Source`] in
+//! parallel. It hands out [`Func`] handles that keep their code alive, and a call gives either results
+//! or a [`Trap`]. This crate only drives the others, and re-exports what a client needs of them.
+//!
+//! ```
+//! use davit_jit_runtime::{Builder, Jit, Signature, TrapCode, Type::I32};
+//!
+//! let mut b = Builder::new("divide", Signature::new([I32, I32], [I32]));
+//! let quotient = b.sdiv(b.param(0), b.param(1));
+//! b.ret(&[quotient]);
+//!
+//! let func = Jit::new()?.compile(&mut b)?;
+//! // SAFETY: the function touches no memory.
+//! let divide = unsafe { func.typed::<(i32, i32), i32>()? };
+//! assert_eq!(divide.call((42, 6))?, 7);
+//! assert_eq!(divide.call((1, 0)).unwrap_err().code(), Some(TrapCode::DIVISION_BY_ZERO));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod engine;
+mod error;
+mod generator;
+mod handles;
+mod imports;
+mod link;
+mod options;
+mod parallel;
+mod pipeline;
+mod sources;
+mod stubs;
+mod timing;
+mod typed;
+mod worker;
+
+pub use engine::Jit;
+pub use error::Error;
+pub use handles::{Func, Module};
+pub use imports::{ImportKey, Imports};
+pub use options::{Observer, OptLevel, Options, Stage, Threads};
+pub use pipeline::Pipeline;
+pub use sources::FunctionList;
+pub use typed::{Scalar, Scalars, TypedFunc};
+
+pub use davit_codegen_x64::{self as codegen, Convention, Cpu, Target, registers};
+pub use davit_frames::{Backtrace, Cause, Frame, Trap};
+pub use davit_heap::HeapError;
+pub use davit_ir_core::{
+    self as ir, Access, AliasClass, Block, CallConv, DataId, Declarations, EntityRef, FloatCond, FuncId,
+    Hint, IntCond, IrError, Linkage, MemFlags, Opcode, SigId, Signature, SourcePos, TrapCode, Type, Value,
+};
+pub use davit_ir_ssa::{self as ssa, Body, Builder, Pass, Source, SourceError, Variable};
+pub use rayon;

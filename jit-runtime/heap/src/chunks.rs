@@ -1,0 +1,209 @@
+//! Finds room for code, and takes it back.
+//!
+//! Small allocations share chunks and are written through the writable view, with no system call. A large
+//! one has a mapping to itself and is written to the file, which spares a page fault for every page and
+//! keeps the pages from counting twice in the resident size; dropping it returns the memory at once.
+//!
+//! Another core may still hold instructions that it fetched from freed code. Freed ranges are therefore
+//! *retired*, and become free only after all cores have been synchronized, once for a whole batch. Where
+//! the kernel cannot do that they stay retired, until their chunk is empty and is unmapped.
+
+use crate::HeapError;
+use crate::free_list::{FreeList, GRAIN};
+use crate::link::{Fixup, Layout, Offsets, Piece};
+use crate::lock::ForkLock;
+use crate::mapping::{Mapping, synchronize_cores};
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+const CHUNK_BYTES: u32 = 4 << 20;
+/// The size from which an allocation has its own mapping.
+const LARGE_BYTES: u32 = 128 << 10;
+/// How many bytes are retired between two synchronizations.
+const BATCH_BYTES: u32 = 64 << 10;
+
+/// Memory for code. Clones share it, and it lasts until the last allocation is dropped.
+#[derive(Clone, Default)]
+pub struct Heap(Arc<ForkLock<Chunks>>);
+
+/// Installed code, which is freed when this is dropped. No thread may be running it then.
+pub struct Allocation {
+    address: usize,
+    len: u32,
+    owner: Owner,
+}
+
+enum Owner {
+    Shared(Heap),
+    Own { _mapping: Mapping },
+}
+
+impl Heap {
+    /// Lays `pieces` out in order, fills in their fixups and makes them executable. Gives the memory, and
+    /// the offset of each piece in it. The pieces are walked twice.
+    pub fn install<'a, F: IntoIterator<Item = Fixup>>(
+        &self,
+        pieces: impl IntoIterator<Item = Piece<'a, F>, IntoIter: Clone>,
+    ) -> Result<(Allocation, Offsets), HeapError> {
+        let pieces = pieces.into_iter();
+        let layout = Layout::new(pieces.clone())?;
+        let len = layout.len().max(1).next_multiple_of(GRAIN);
+        let allocation;
+        if len < LARGE_BYTES {
+            let writable;
+            (allocation, writable) = self.allocate(len, layout.align().max(GRAIN))?;
+            // SAFETY: the range is mapped writable, and nothing else has the new allocation yet.
+            let bytes = unsafe { std::slice::from_raw_parts_mut(writable as *mut u8, len as usize) };
+            layout.write_into(bytes, allocation.address, pieces)?;
+        } else {
+            let (mapping, file) = Mapping::new(len as usize)?;
+            let address = mapping.address();
+            layout
+                .write_in_batches(address, pieces, |offset, bytes| file.write_all_at(bytes, offset.into()))?;
+            mapping.mark_used(len as usize);
+            allocation = Allocation { address, len, owner: Owner::Own { _mapping: mapping } };
+        }
+        Ok((allocation, layout.into_offsets()))
+    }
+
+    /// Gives room in a chunk, and the address at which to write it.
+    fn allocate(&self, len: u32, align: u32) -> io::Result<(Allocation, usize)> {
+        loop {
+            if let Some((address, writable)) = self.0.with(|chunks| chunks.take(len, align)) {
+                return Ok((Allocation { address, len, owner: Owner::Shared(self.clone()) }, writable));
+            }
+            let (mapping, _) = Mapping::new(CHUNK_BYTES as usize)?;
+            drop(self.0.with(|chunks| chunks.add(mapping)));
+        }
+    }
+
+    fn free(&self, address: usize, len: u32) {
+        let (_unmapped, batch) = self.0.with(|chunks| (chunks.retire(address, len), chunks.full_batch()));
+        if let Some(batch) = batch
+            && synchronize_cores()
+        {
+            self.0.with(|chunks| chunks.release(batch));
+        }
+    }
+}
+
+impl Allocation {
+    /// Where the first piece is executed.
+    #[inline]
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    /// The linked pieces, followed by any veneers and padding.
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the range is readable while `self` lives, and is not written again until it is freed.
+        unsafe { std::slice::from_raw_parts(self.address as *const u8, self.len as usize) }
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if let Owner::Shared(heap) = &self.owner {
+            heap.free(self.address, self.len);
+        }
+    }
+}
+
+/// A heap's state. Methods return the chunks that they remove, to be dropped outside the lock.
+#[derive(Default)]
+struct Chunks {
+    /// By address.
+    chunks: BTreeMap<usize, Chunk>,
+    /// The address of the chunk to try first, which is kept even when it is empty.
+    current: usize,
+    /// How many chunks there have ever been.
+    serial: u64,
+    retired: Vec<Retired>,
+    retired_bytes: u32,
+}
+
+struct Chunk {
+    mapping: Mapping,
+    /// Tells it from an earlier chunk at the same address.
+    serial: u64,
+    free: FreeList,
+    allocations: usize,
+}
+
+struct Retired {
+    chunk: (usize, u64),
+    range: Range<u32>,
+}
+
+impl Chunks {
+    /// The executable and the writable address of `len` bytes.
+    fn take(&mut self, len: u32, align: u32) -> Option<(usize, usize)> {
+        self.chunks.get_mut(&self.current).and_then(|chunk| chunk.take(len, align)).or_else(|| {
+            // An empty chunk stays current, so that it is the one that `add` unmaps.
+            let keep = self.chunks.get(&self.current).is_some_and(|chunk| chunk.allocations == 0);
+            let (address, room) = self
+                .chunks
+                .iter_mut()
+                .find_map(|(&address, chunk)| Some((address, chunk.take(len, align)?)))?;
+            self.current = if keep { self.current } else { address };
+            Some(room)
+        })
+    }
+
+    fn add(&mut self, mapping: Mapping) -> Option<Chunk> {
+        let previous = std::mem::replace(&mut self.current, mapping.address());
+        self.serial += 1;
+        let chunk = Chunk { mapping, serial: self.serial, free: FreeList::new(CHUNK_BYTES), allocations: 0 };
+        self.chunks.insert(self.current, chunk);
+        self.remove_if_idle(previous)
+    }
+
+    fn retire(&mut self, address: usize, len: u32) -> Option<Chunk> {
+        let (&base, chunk) = self.chunks.range_mut(..=address).next_back().expect("allocations have chunks");
+        let start = (address - base) as u32;
+        chunk.allocations -= 1;
+        match self.retired.last_mut() {
+            Some(last) if last.chunk == (base, chunk.serial) && last.range.end == start => {
+                last.range.end += len
+            }
+            _ => self.retired.push(Retired { chunk: (base, chunk.serial), range: start..start + len }),
+        }
+        self.retired_bytes += len;
+        self.remove_if_idle(base)
+    }
+
+    fn full_batch(&mut self) -> Option<Vec<Retired>> {
+        (self.retired_bytes >= BATCH_BYTES).then(|| {
+            self.retired_bytes = 0;
+            std::mem::take(&mut self.retired)
+        })
+    }
+
+    fn release(&mut self, batch: Vec<Retired>) {
+        for Retired { chunk: (base, serial), range } in batch {
+            if let Some(chunk) = self.chunks.get_mut(&base).filter(|chunk| chunk.serial == serial) {
+                chunk.free.release(range);
+            }
+        }
+    }
+
+    fn remove_if_idle(&mut self, base: usize) -> Option<Chunk> {
+        let idle = base != self.current && self.chunks.get(&base)?.allocations == 0;
+        if idle { self.chunks.remove(&base) } else { None }
+    }
+}
+
+impl Chunk {
+    fn take(&mut self, len: u32, align: u32) -> Option<(usize, usize)> {
+        if self.mapping.is_frozen() {
+            return None;
+        }
+        let start = self.free.take(len, align)? as usize;
+        self.allocations += 1;
+        self.mapping.mark_used(start + len as usize);
+        Some((self.mapping.address() + start, self.mapping.writable_address() + start))
+    }
+}

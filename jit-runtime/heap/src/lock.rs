@@ -1,0 +1,120 @@
+//! A lock that no thread holds at the moment of a `fork`.
+//!
+//! A child has only the thread that forked, so a mutex that any other thread held would stay locked in
+//! it for good. Every [`ForkLock`] is therefore the same mutex, which the `pthread_atfork` handlers take
+//! before the fork and release on both sides of it. One mutex needs no lock order, and sections are short.
+
+use crate::mapping::Copies;
+use std::cell::{Cell, UnsafeCell};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+static MUTEX: Mutex<()> = Mutex::new(());
+
+thread_local! {
+    /// Whether this thread holds the mutex or waits for it.
+    static HELD: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The state of the fork in progress, which only the holder of the mutex touches.
+static FORK: ForkLock<Option<(Held, Copies)>> = ForkLock::new(None);
+
+/// Proof that this thread holds the mutex.
+pub(crate) struct Held(Option<MutexGuard<'static, ()>>);
+
+// SAFETY: a `Held` is dropped by the thread that made it, or by that thread's image in a child. It is
+// `Send` only to wait in `FORK` between the two handlers.
+unsafe impl Send for Held {}
+
+impl Held {
+    /// `None` if this thread holds the mutex already.
+    fn take() -> Option<Self> {
+        (!HELD.replace(true)).then(|| Self(Some(MUTEX.lock().unwrap_or_else(PoisonError::into_inner))))
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.0 = None;
+        HELD.set(false);
+    }
+}
+
+/// A value that threads share, and that stays usable in the child of a `fork`.
+///
+/// All such values have one lock, so sections must be short and cannot nest. Dropping an
+/// [`Allocation`](crate::Allocation) is a section.
+#[derive(Default)]
+pub struct ForkLock<T>(UnsafeCell<T>);
+
+// SAFETY: the value is reached only by the one thread that holds the mutex.
+unsafe impl<T: Send> Sync for ForkLock<T> {}
+
+// As with a mutex, a section that panics is for its own author to make safe.
+impl<T> std::panic::RefUnwindSafe for ForkLock<T> {}
+
+impl<T> ForkLock<T> {
+    /// Guards `value`.
+    pub const fn new(value: T) -> Self {
+        Self(UnsafeCell::new(value))
+    }
+
+    /// Runs `section` on the value.
+    ///
+    /// # Panics
+    ///
+    /// If this thread is in a section already.
+    pub fn with<R>(&self, section: impl FnOnce(&mut T) -> R) -> R {
+        watch_forks();
+        self.try_with(section).expect("sections of a `ForkLock` do not nest")
+    }
+
+    /// Like [`ForkLock::with`], but `None` if this thread is in a section already. The handler of a
+    /// fault may call this: it allocates nothing, and waits only for other threads.
+    pub fn try_with<R>(&self, section: impl FnOnce(&mut T) -> R) -> Option<R> {
+        Held::take().map(|mut held| section(self.get(&mut held)))
+    }
+
+    pub(crate) fn get<'a>(&'a self, _: &'a mut Held) -> &'a mut T {
+        // SAFETY: there is one `Held` at a time, and the result borrows it exclusively.
+        unsafe { &mut *self.0.get() }
+    }
+}
+
+/// Registers the handlers. Unlike `std::sync::Once`, glibc's `pthread_once` starts over in the child of
+/// a fork that interrupts it; the handlers do nothing the second time that they run for one fork.
+#[inline]
+fn watch_forks() {
+    use std::sync::atomic::AtomicI32;
+    static ONCE: AtomicI32 = AtomicI32::new(libc::PTHREAD_ONCE_INIT);
+
+    extern "C" fn register() {
+        // SAFETY: the handlers are functions of the right type that last as long as this code.
+        let error = unsafe { libc::pthread_atfork(Some(prepare), Some(parent), Some(child)) };
+        assert_eq!(error, 0, "out of memory for the fork handlers");
+    }
+    // SAFETY: `ONCE` has the layout and first value of a `pthread_once_t`, and is used for nothing else.
+    unsafe { libc::pthread_once(ONCE.as_ptr(), register) };
+}
+
+extern "C" fn prepare() {
+    if let Some(mut held) = Held::take() {
+        let copies = Copies::make(&mut held);
+        // SAFETY: this thread holds the mutex.
+        unsafe { *FORK.0.get() = Some((held, copies)) };
+    }
+}
+
+extern "C" fn parent() {
+    drop(finish_fork());
+}
+
+extern "C" fn child() {
+    if let Some((_held, copies)) = finish_fork() {
+        copies.adopt();
+    }
+}
+
+fn finish_fork() -> Option<(Held, Copies)> {
+    // SAFETY: this thread holds the mutex.
+    HELD.get().then(|| unsafe { (*FORK.0.get()).take() })?
+}

@@ -1,0 +1,168 @@
+//! Memory that is seen twice: writable at one address and executable at another.
+//!
+//! Both views map one `memfd`, so installing code takes no system call and never stops a thread that
+//! runs other code on the same page. Such a mapping stays shared across `fork`. Just before one, every
+//! mapping is therefore copied to a new file, which the child maps in its place. A mapping that cannot
+//! be copied is *frozen* in both processes: its code stays valid, since neither puts more there.
+
+use crate::lock::{ForkLock, Held};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+const PAGE: usize = 4096;
+const EXECUTABLE: i32 = libc::PROT_READ | libc::PROT_EXEC;
+const WRITABLE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+
+/// Every mapping of the process, by executable address.
+static ALL: ForkLock<BTreeMap<usize, Arc<Views>>> = ForkLock::new(BTreeMap::new());
+
+/// Owns both views. Making and dropping one are sections of the [`ForkLock`].
+pub(crate) struct Mapping(Arc<Views>);
+
+struct Views {
+    executable: View,
+    writable: View,
+    /// No byte from this offset on has been handed out. It changes, as `frozen` does, under the lock.
+    used: AtomicUsize,
+    frozen: AtomicBool,
+}
+
+impl Mapping {
+    /// At least `len` bytes, which take no memory until they are written, and the file behind them.
+    pub fn new(len: usize) -> io::Result<(Self, File)> {
+        let len = len.next_multiple_of(PAGE);
+        let file = memory_file(len)?;
+        let (executable, writable) = (View::new(&file, len, EXECUTABLE)?, View::new(&file, len, WRITABLE)?);
+        let views = Arc::new(Views { executable, writable, used: 0.into(), frozen: false.into() });
+        ALL.with(|all| all.insert(views.executable.address, views.clone()));
+        Ok((Self(views), file))
+    }
+
+    /// Where the first byte is executed.
+    pub fn address(&self) -> usize {
+        self.0.executable.address
+    }
+
+    /// Where the first byte is written.
+    pub fn writable_address(&self) -> usize {
+        self.0.writable.address
+    }
+
+    /// Whether another process shares the memory, so that none of it may be handed out.
+    pub fn is_frozen(&self) -> bool {
+        self.0.frozen.load(Relaxed)
+    }
+
+    /// Notes that a child needs the bytes before `end`.
+    pub fn mark_used(&self, end: usize) {
+        if end > self.0.used.load(Relaxed) {
+            self.0.used.store(end, Relaxed);
+        }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        ALL.with(|all| all.remove(&self.address()));
+    }
+}
+
+/// A private copy of each mapping, for the child of a fork.
+pub(crate) struct Copies(Vec<(Arc<Views>, File)>);
+
+impl Copies {
+    pub fn make(held: &mut Held) -> Self {
+        let copy = |views: &Arc<Views>| {
+            let file = views.copy().inspect_err(|_| views.frozen.store(true, Relaxed));
+            Some((views.clone(), file.ok()?))
+        };
+        Self(ALL.get(held).values().filter_map(copy).collect())
+    }
+
+    /// Puts each copy in the place of its original.
+    pub fn adopt(self) {
+        for (views, file) in self.0 {
+            for (view, protection) in [(&views.executable, EXECUTABLE), (&views.writable, WRITABLE)] {
+                // SAFETY: the range is this view's own, and the file has the same bytes where they matter.
+                if unsafe { map(Some(view.address), &file, view.len, protection) }.is_err() {
+                    // The code may be gone, or the parent's to overwrite, and no caller can be told.
+                    std::process::abort();
+                }
+            }
+        }
+    }
+}
+
+impl Views {
+    fn copy(&self) -> io::Result<File> {
+        let file = memory_file(self.executable.len)?;
+        let (mut done, used) = (0, self.used.load(Relaxed));
+        while done < used {
+            // SAFETY: the range is mapped. Another thread may be writing its new allocation there, which
+            // is why the kernel reads it through a raw pointer; the child never sees that allocation.
+            let written =
+                unsafe { libc::write(file.as_raw_fd(), (self.executable.address + done) as _, used - done) };
+            done += usize::try_from(written).map_err(|_| io::Error::last_os_error())?;
+        }
+        Ok(file)
+    }
+}
+
+struct View {
+    address: usize,
+    len: usize,
+}
+
+impl View {
+    fn new(file: &File, len: usize, protection: i32) -> io::Result<Self> {
+        // SAFETY: the kernel chooses the address, so nothing is replaced.
+        Ok(Self { address: unsafe { map(None, file, len, protection)? }, len })
+    }
+}
+
+impl Drop for View {
+    fn drop(&mut self) {
+        // SAFETY: the range is this view's own, and every allocation in it has been dropped.
+        unsafe { libc::munmap(self.address as _, self.len) };
+    }
+}
+
+fn memory_file(len: usize) -> io::Result<File> {
+    // SAFETY: the name is a C string.
+    let fd = unsafe { libc::memfd_create(c"davit-code".as_ptr(), libc::MFD_CLOEXEC) };
+    if fd < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor is open, and nothing else owns it.
+    let file = unsafe { File::from_raw_fd(fd) };
+    file.set_len(len as u64)?;
+    Ok(file)
+}
+
+/// Maps the start of `file`, shared.
+///
+/// # Safety
+///
+/// Whatever is mapped `at` the given address is replaced.
+unsafe fn map(at: Option<usize>, file: &File, len: usize, protection: i32) -> io::Result<usize> {
+    let flags = libc::MAP_SHARED | if at.is_some() { libc::MAP_FIXED } else { 0 };
+    // SAFETY: the caller may replace the range, and the kernel checks the rest.
+    match unsafe { libc::mmap(at.unwrap_or(0) as _, len, protection, flags, file.as_raw_fd(), 0) } {
+        libc::MAP_FAILED => Err(io::Error::last_os_error()),
+        address => Ok(address as usize),
+    }
+}
+
+/// Makes every thread of the process discard instructions that it has already fetched, as the processor
+/// manuals require before code is replaced by another core. False if the kernel cannot.
+pub(crate) fn synchronize_cores() -> bool {
+    // SAFETY: `membarrier` touches no memory of ours.
+    let membarrier = |command: i32| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 };
+    membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE)
+        || membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE)
+            && membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE)
+}

@@ -1,0 +1,82 @@
+//! What can go wrong before code runs.
+
+use davit_codegen_x64::{CodegenError, Cpu};
+use davit_heap::HeapError;
+use davit_ir_core::{IrError, Signature, Type};
+use davit_ir_ssa::SourceError;
+
+/// Why an engine, a function or a handle could not be made. The engine stays usable.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The target asks for instructions that this machine lacks.
+    #[error("this machine lacks the x86-64 level {0:?}")]
+    Cpu(Cpu),
+    /// The engine's own threads could not be started.
+    #[error("cannot start the compiler's threads: {0}")]
+    Threads(String),
+    /// The pipeline has no pass of this name.
+    #[error("the pipeline has no pass `{0}`")]
+    UnknownPass(String),
+    /// A function, as built, breaks a rule.
+    #[error(transparent)]
+    Ir(#[from] IrError),
+    /// A source refused to build a function.
+    #[error("in function `{function}`: {error}")]
+    Source {
+        /// The function's name.
+        function: String,
+        /// The source's own error.
+        error: SourceError,
+    },
+    /// A source or pass put another function, or other declarations, in the place of this function.
+    #[error("in function `{0}`: the body belongs to another function or to other declarations")]
+    WrongFunction(String),
+    /// The verifier rejects what a pass left.
+    #[error("after the pass `{pass}`, {error}")]
+    Pass {
+        /// The pass's name.
+        pass: &'static str,
+        /// The broken rule.
+        error: Box<IrError>,
+    },
+    /// No code can be generated for the target.
+    #[error(transparent)]
+    Codegen(#[from] CodegenError),
+    /// The code cannot be placed in memory.
+    #[error(transparent)]
+    Heap(#[from] HeapError),
+    /// Nothing was supplied for the import of this name.
+    #[error("nothing is supplied for the import `{0}`")]
+    MissingImport(String),
+    /// A function is imported or called with other types, or another convention, than it has.
+    #[error("`{function}` has the signature {}, but is used as {}", describe(.actual), describe(.wanted))]
+    Signature {
+        /// The function's name.
+        function: String,
+        /// Its signature.
+        actual: Box<Signature>,
+        /// What it was taken for.
+        wanted: Box<Signature>,
+    },
+    /// A function is imported from an engine in which its convention has other rules.
+    #[error("the function supplied for `{0}` comes from an engine that defines its convention differently")]
+    Convention(String),
+}
+
+impl Error {
+    pub(crate) fn signature(function: &str, actual: &Signature, wanted: &Signature) -> Self {
+        let (actual, wanted) = (Box::new(actual.clone()), Box::new(wanted.clone()));
+        Self::Signature { function: function.into(), actual, wanted }
+    }
+}
+
+fn describe(signature: &Signature) -> String {
+    let list = |types: &[Type]| types.iter().map(|ty| ty.name()).collect::<Vec<_>>().join(", ");
+    let types = format!("({}) -> ({})", list(&signature.params), list(&signature.results));
+    match signature.conv.0 {
+        0 => types,
+        1 => format!("{types} in the C convention"),
+        number => format!("{types} in convention {number}"),
+    }
+}

@@ -1,0 +1,96 @@
+//! The settings of an engine.
+
+use crate::Pipeline;
+use davit_codegen_x64::{Code, Cpu, Target};
+use davit_ir_ssa::Body;
+use std::fmt::Display;
+use std::sync::Arc;
+
+/// How a [`Jit`](crate::Jit) compiles. Start from the default and change what you need.
+#[derive(Clone)]
+pub struct Options {
+    /// Which rows of the pipeline run. The default is [`OptLevel::Full`].
+    pub opt_level: OptLevel,
+    /// The CPU level and the calling conventions. The default is this machine's level.
+    pub target: Target,
+    /// Where a module's functions are built and compiled.
+    pub threads: Threads,
+    /// The passes.
+    pub pipeline: Pipeline,
+    /// Whether to run the verifier after every pass, and the checker after register allocation. On by
+    /// default when debug assertions are. What a client builds is checked either way.
+    pub verify: bool,
+    /// Whether to add up the time of each stage, for [`Jit::stage_times`](crate::Jit::stage_times).
+    pub time_stages: bool,
+    /// Sees every function at every stage. So that it sees them in order, a module is then compiled on
+    /// the calling thread, by ascending id.
+    pub observer: Option<Observer>,
+    /// The bytes of stack that a host function is sure to have: with less left, calling it is a stack
+    /// overflow trap. The default is 64 KB, and less than 16 KB counts as that much.
+    pub host_headroom: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            opt_level: OptLevel::Full,
+            target: Target::new(Cpu::host().unwrap_or(Cpu::V2)),
+            threads: Threads::Current,
+            pipeline: Pipeline::default(),
+            verify: cfg!(debug_assertions),
+            time_stages: false,
+            observer: None,
+            host_headroom: 64 << 10,
+        }
+    }
+}
+
+/// How much to optimize.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OptLevel {
+    /// The fewest passes, for the shortest compile time.
+    O0,
+    /// Every pass that is worth its time.
+    #[default]
+    Full,
+}
+
+impl OptLevel {
+    /// Every level, for a pass that always runs.
+    pub const ALL: &[Self] = &[Self::O0, Self::Full];
+}
+
+/// The threads on which a module is compiled. The code is the same on any of them.
+#[derive(Clone, Debug, Default)]
+pub enum Threads {
+    /// The rayon pool that the caller runs in, or else rayon's global pool.
+    #[default]
+    Current,
+    /// A pool of this size that the engine owns. With 0 or 1, no thread is started and the caller works.
+    Count(usize),
+    /// The client's pool.
+    Pool(Arc<rayon::ThreadPool>),
+}
+
+/// Is shown a function's SSA as it then stands, and the stage that has just ended.
+pub type Observer = Arc<dyn Fn(&Body, Stage<'_>) + Send + Sync>;
+
+/// A stage of the pipeline, with what it produced besides SSA. Nothing is formatted until it is printed.
+#[derive(Clone, Copy)]
+pub enum Stage<'a> {
+    /// The function has been built.
+    Built,
+    /// The pass of this name has run.
+    Pass(&'static str),
+    /// Instructions have been selected: the LIR, over virtual registers.
+    Lowered(&'a dyn Display),
+    /// Registers have been allocated: the LIR, over physical ones.
+    Allocated(&'a dyn Display),
+    /// The machine code is finished, but not linked.
+    Emitted {
+        /// The bytes and their tables.
+        code: &'a Code,
+        /// Comments on the code, each with its offset.
+        annotations: &'a [(u32, String)],
+    },
+}

@@ -1,0 +1,68 @@
+//! The time that an engine has spent in each stage.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+/// A stage that is timed and traced.
+#[derive(Clone, Copy)]
+pub(crate) enum Step {
+    Build,
+    /// The pass at this index among those that run.
+    Pass(usize),
+    Lower,
+    Allocate,
+    Emit,
+    Link,
+}
+
+/// The names of an engine's stages, in order.
+pub(crate) struct Steps(Vec<&'static str>);
+
+impl Steps {
+    pub fn new(passes: impl Iterator<Item = &'static str>) -> Self {
+        Self(["build"].into_iter().chain(passes).chain(["lower", "allocate", "emit", "link"]).collect())
+    }
+
+    #[inline]
+    pub fn index(&self, step: Step) -> usize {
+        match step {
+            Step::Build => 0,
+            Step::Pass(index) => 1 + index,
+            Step::Lower => self.0.len() - 4,
+            Step::Allocate => self.0.len() - 3,
+            Step::Emit => self.0.len() - 2,
+            Step::Link => self.0.len() - 1,
+        }
+    }
+
+    pub fn name(&self, step: Step) -> &'static str {
+        self.0[self.index(step)]
+    }
+}
+
+/// Nanoseconds by stage, which every thread adds to.
+pub(crate) struct Times(Vec<(&'static str, AtomicU64)>);
+
+impl Times {
+    pub fn new(steps: &Steps) -> Self {
+        Self(steps.0.iter().map(|&name| (name, AtomicU64::new(0))).collect())
+    }
+
+    /// Adds the time since `start` to the stage at `index`.
+    pub fn add(&self, index: usize, start: Instant) {
+        self.0[index].1.fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
+    }
+
+    /// The totals. A pass that runs more than once has one, in the place of its first run.
+    pub fn read(&self) -> Vec<(&'static str, Duration)> {
+        let mut totals: Vec<(&'static str, Duration)> = Vec::new();
+        for (name, nanos) in &self.0 {
+            let time = Duration::from_nanos(nanos.load(Ordering::Relaxed));
+            match totals.iter_mut().find(|total| total.0 == *name) {
+                Some(total) => total.1 += time,
+                None => totals.push((name, time)),
+            }
+        }
+        totals
+    }
+}
