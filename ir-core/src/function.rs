@@ -321,7 +321,7 @@ impl Function {
     }
 
     #[inline]
-    fn list_node(&mut self, op: Opcode, extra: u32, operands: impl Iterator<Item = Value>) -> Node {
+    pub(crate) fn list_node(&mut self, op: Opcode, extra: u32, operands: impl Iterator<Item = Value>) -> Node {
         let start = self.pool.len();
         self.pool.extend(operands);
         let node = Node::raw(op, Type::Void, 0, [start as u32, (self.pool.len() - start) as u32, extra]);

@@ -21,6 +21,7 @@ mod function;
 mod memory;
 mod node;
 mod opcode;
+pub mod text;
 mod trap;
 mod types;
 

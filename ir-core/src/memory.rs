@@ -49,6 +49,11 @@ impl Access {
         Self(ty.bytes().trailing_zeros() as u16 & Self::SIZE)
     }
 
+    /// This access to `bytes` bytes, a power of two.
+    pub(crate) const fn resized(self, bytes: u32) -> Self {
+        Self(self.0 & !Self::SIZE | bytes.trailing_zeros() as u16 & Self::SIZE)
+    }
+
     /// This access with `flags` added.
     #[inline]
     pub const fn with(self, flags: MemFlags) -> Self {

@@ -1,0 +1,65 @@
+//! Errors that point into a text.
+
+use std::fmt;
+
+/// The most characters that are shown on each side of the caret.
+const CONTEXT: usize = 100;
+
+/// What is wrong with a text, and where. It prints with the source line and a caret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ParseError {
+    /// The name of the function that the error is in, if any.
+    pub function: Option<String>,
+    /// The line, from 1.
+    pub line: usize,
+    /// The column in characters, from 1.
+    pub column: usize,
+    /// What is wrong.
+    pub cause: String,
+    /// The text of the line.
+    pub source_line: String,
+}
+
+impl std::error::Error for ParseError {}
+
+impl fmt::Display for ParseError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(function) = &self.function {
+            write!(f, "in function `{function}`, ")?;
+        }
+        writeln!(f, "line {}, column {}: {}", self.line, self.column, self.cause)?;
+        let before = self.column.saturating_sub(1);
+        let hidden = before.saturating_sub(CONTEXT);
+        let shown = self.source_line.chars().skip(hidden).take(2 * CONTEXT);
+        let shown: String = shown.map(|c| if c.is_control() { ' ' } else { c }).collect();
+        let number = self.line.to_string();
+        writeln!(f, "{number} | {shown}")?;
+        write!(f, "{} | {}^", " ".repeat(number.len()), " ".repeat(before - hidden))
+    }
+}
+
+/// An error at a byte offset.
+pub(super) struct Fault {
+    pub at: usize,
+    pub cause: String,
+}
+
+pub(super) type Parsed<T> = Result<T, Fault>;
+
+pub(super) fn fail<T>(at: usize, cause: impl Into<String>) -> Parsed<T> {
+    Err(Fault { at, cause: cause.into() })
+}
+
+impl Fault {
+    pub fn locate(self, source: &str, function: Option<&str>) -> ParseError {
+        let before = &source[..self.at];
+        let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+        ParseError {
+            function: function.map(Into::into),
+            line: before.matches('\n').count() + 1,
+            column: before[start..].chars().count() + 1,
+            cause: self.cause,
+            source_line: source[start..].lines().next().unwrap_or("").into(),
+        }
+    }
+}
