@@ -4,10 +4,16 @@
 //! `run(Args) -> anyhow::Result<()>`. An error goes to standard error with exit status 1.
 
 mod bench;
+mod compile;
+mod program;
+mod run;
+mod settings;
 mod stats;
 mod tool;
+mod wast;
 mod workloads;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -16,6 +22,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Command {
+    /// Compile a file and call one of its functions
+    Run(run::Args),
+    /// Compile a file, and show any stage of the pipeline
+    Compile(compile::Args),
+    /// Run WebAssembly conformance scripts
+    Wast(wast::Args),
     /// Measure Davit against Cranelift and Winch
     Bench(bench::Args),
     /// Build or download the modules that `bench` measures
@@ -29,18 +41,30 @@ fn main() -> ExitCode {
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
+        Err(error) => report_error(&error),
     }
 }
 
 fn dispatch(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Run(args) => run::run(args),
+        Command::Compile(args) => compile::run(args),
+        Command::Wast(args) => wast::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Workloads(args) => workloads::run(args),
     }
+}
+
+/// Prints `error`, unless it only carries a status or says that a reader such as `head` has had enough.
+fn report_error(error: &anyhow::Error) -> ExitCode {
+    if let Some(&run::ExitStatus(status)) = error.downcast_ref() {
+        return status.into();
+    }
+    if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    let _ = writeln!(io::stderr(), "error: {error:#}");
+    ExitCode::FAILURE
 }
 
 /// Prints clap's help or complaint. Left to itself, clap would exit with status 2.

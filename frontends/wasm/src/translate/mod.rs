@@ -1,0 +1,212 @@
+//! Validates a function's body and builds its IR, in one pass over the bytes.
+//!
+//! The decoder calls one visitor method per operator. The method asks the validator first and then the
+//! [`Translator`], which therefore sees only valid code and cannot fail. Wasm's operand stack becomes a
+//! stack of SSA values, and its locals become the builder's variables. Nothing is optimized here.
+//!
+//! Every function has the instance's context as parameter 0; [`crate::layout`] says what lies around it.
+
+mod calls;
+mod control;
+mod memory;
+mod numeric;
+mod state;
+
+use std::cell::Cell;
+
+use davit_jit_runtime::{Builder, SourcePos, Value, Variable};
+use wasmparser::{
+    BinaryReader, FrameKind, FrameStack, FuncToValidate, FuncValidator, FuncValidatorAllocations,
+    ValidatorResources, VisitOperator,
+};
+
+use crate::module::Translation;
+use crate::types::ValType;
+
+/// What a thread keeps from one function to the next, so that translating allocates nothing.
+#[derive(Default)]
+struct Buffers {
+    stack: Vec<Value>,
+    locals: Vec<Variable>,
+    frames: Vec<control::Frame>,
+    label_variables: Vec<Variable>,
+    bad_calls: Vec<calls::BadCall>,
+    cases: Vec<davit_jit_runtime::Block>,
+}
+
+thread_local! {
+    static SPARE: Cell<(Buffers, FuncValidatorAllocations)> = Cell::default();
+}
+
+/// Builds the function whose body `reader` holds, unless it is invalid.
+pub(crate) fn translate(
+    module: &Translation,
+    function: FuncToValidate<&ValidatorResources>,
+    mut reader: BinaryReader,
+    builder: &mut Builder,
+) -> wasmparser::Result<()> {
+    let (buffers, allocations) = SPARE.take();
+    let ty = function.ty;
+    let mut visitor = Visitor {
+        validator: function.into_validator(allocations),
+        translator: Translator::new(module, builder, buffers, ty),
+        offset: reader.original_position(),
+    };
+    visitor.read_locals(&mut reader)?;
+    while !reader.eof() {
+        visitor.offset = reader.original_position();
+        visitor.translator.set_position(SourcePos(visitor.offset as u32));
+        reader.visit_operator(&mut visitor)??;
+    }
+    reader.finish_expression(&visitor)?;
+    visitor.translator.report_bad_calls();
+    SPARE.set((visitor.translator.work, visitor.validator.into_allocations()));
+    Ok(())
+}
+
+/// Builds the IR of valid operators. Its `visit_` methods are named after the decoder's.
+struct Translator<'a> {
+    module: &'a Translation<'a>,
+    b: &'a mut Builder,
+    work: Buffers,
+    context: Value,
+    /// The base of an imported memory, if it was loaded since the last label or call.
+    imported_base: Option<Value>,
+    position: SourcePos,
+    /// Whether control can reach the next operator. If not, the builder is between blocks.
+    reachable: bool,
+    /// How many of the open constructs began in unreachable code. They have no frames.
+    dead_constructs: u32,
+}
+
+impl<'a> Translator<'a> {
+    fn new(module: &'a Translation<'a>, b: &'a mut Builder, mut work: Buffers, type_index: u32) -> Self {
+        let ty = &module.info.types[type_index as usize];
+        work.stack.clear();
+        work.locals.clear();
+        work.label_variables.clear();
+        work.frames.push(control::Frame::body(type_index));
+        for (index, param) in ty.params().iter().enumerate() {
+            let local = b.variable(param.ir());
+            b.set(local, b.param(index + 1));
+            work.locals.push(local);
+        }
+        Self {
+            module,
+            context: b.param(0),
+            b,
+            work,
+            imported_base: None,
+            position: SourcePos::NONE,
+            reachable: true,
+            dead_constructs: 0,
+        }
+    }
+
+    #[inline]
+    fn set_position(&mut self, position: SourcePos) {
+        self.position = position;
+        self.b.set_position(position);
+    }
+
+    #[inline]
+    fn push(&mut self, value: Value) {
+        self.work.stack.push(value);
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Value {
+        self.work.stack.pop().expect("valid code has its operands")
+    }
+
+    /// Pops `N` operands, and gives them in the order in which they were pushed.
+    #[inline]
+    fn operands<const N: usize>(&mut self) -> [Value; N] {
+        let operands = *self.work.stack.last_chunk().expect("valid code has its operands");
+        self.work.stack.truncate(self.work.stack.len() - N);
+        operands
+    }
+
+    /// Replaces `N` operands with the value that `build` makes of them.
+    #[inline]
+    fn apply<const N: usize>(&mut self, build: impl FnOnce(&mut Builder, [Value; N]) -> Value) {
+        let operands = self.operands();
+        let result = build(self.b, operands);
+        self.push(result);
+    }
+}
+
+/// Hands each operator to the validator and then to the translator.
+struct Visitor<'a> {
+    validator: FuncValidator<&'a ValidatorResources>,
+    translator: Translator<'a>,
+    offset: u64,
+}
+
+impl Visitor<'_> {
+    fn read_locals(&mut self, reader: &mut BinaryReader) -> wasmparser::Result<()> {
+        for _ in 0..reader.read_var_u32()? {
+            let (offset, count, ty) = (reader.original_position(), reader.read()?, reader.read()?);
+            self.validator.define_locals(offset, count, ty)?;
+            let (Translator { b, work, .. }, ty) = (&mut self.translator, ValType::decoded(ty).ir());
+            work.locals.extend((0..count).map(|_| b.variable(ty)));
+        }
+        Ok(())
+    }
+}
+
+impl FrameStack for Visitor<'_> {
+    #[inline]
+    fn current_frame(&self) -> Option<FrameKind> {
+        self.validator.get_control_frame(0).map(|frame| frame.kind)
+    }
+}
+
+/// Calls the translator for the operators of the proposals that the decoder enables.
+/// The validator refuses all others.
+macro_rules! if_supported {
+    (mvp $then:expr) => {
+        $then
+    };
+    (sign_extension $then:expr) => {
+        $then
+    };
+    (saturating_float_to_int $then:expr) => {
+        $then
+    };
+    (bulk_memory $then:expr) => {
+        $then
+    };
+    (reference_types $then:expr) => {
+        $then
+    };
+    ($proposal:ident $then:expr) => {
+        unreachable!(concat!("the validator admitted an operator of ", stringify!($proposal)))
+    };
+}
+
+/// Whether an operator opens or closes a construct, and so matters even in unreachable code.
+macro_rules! nests {
+    ($op:ident) => {
+        const { matches!(stringify!($op).as_bytes(), b"Block" | b"Loop" | b"If" | b"Else" | b"End") }
+    };
+}
+
+macro_rules! visit {
+    ($(@$proposal:ident $op:ident $({ $($arg:ident: $ty:ty),* })? => $visit:ident $arity:tt)*) => {$(
+        #[inline]
+        fn $visit(&mut self $($(, $arg: $ty)*)?) -> Self::Output {
+            self.validator.visitor(self.offset).$visit($($($arg.clone()),*)?)?;
+            if nests!($op) || self.translator.reachable {
+                if_supported!($proposal self.translator.$visit($($($arg),*)?));
+            }
+            Ok(())
+        }
+    )*};
+}
+
+impl<'a> VisitOperator<'a> for Visitor<'_> {
+    type Output = wasmparser::Result<()>;
+
+    wasmparser::for_each_visit_operator!(visit);
+}

@@ -1,0 +1,103 @@
+//! Reads a file and compiles it with the front end that its extension names, for `run` and `compile`.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+use davit_jit_runtime::{self as jit, FunctionList, Jit, Options, ir, ssa};
+use davit_wasm::Engine;
+use wast::parser::ParseBuffer;
+
+use crate::settings::Settings;
+use crate::stats::{Stats, millis};
+
+/// What to compile, and how.
+#[derive(clap::Args)]
+pub struct Input {
+    /// A .wasm, .wat or .ir file
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub settings: Settings,
+    /// Print times and sizes as one JSON line on standard error
+    #[arg(long)]
+    pub stats: bool,
+}
+
+/// A compiled file.
+pub enum Program {
+    /// A Wasm module, and the engine that it belongs to.
+    Wasm(Engine, davit_wasm::Module),
+    /// Functions in the IR's text form. Calling an import is a trap.
+    Ir(jit::Module),
+}
+
+impl Input {
+    /// Compiles the file with `options`, and says what that cost.
+    pub fn compile(&self, options: Options) -> Result<(Program, Stats)> {
+        let options = Options { time_stages: self.stats, ..options };
+        let path = &self.file;
+        let compiled = match path.extension().and_then(|extension| extension.to_str()) {
+            Some("wasm") => wasm(&fs_err::read(path)?, options),
+            Some("wat") => wasm(&assemble(path, &read_text(path)?)?, options),
+            Some("ir") => text_ir(&read_text(path)?, options),
+            _ => bail!("{} is not a .wasm, .wat or .ir file", path.display()),
+        };
+        compiled.with_context(|| path.display().to_string())
+    }
+}
+
+fn wasm(bytes: &[u8], options: Options) -> Result<(Program, Stats)> {
+    let engine = Engine::new(options)?;
+    let start = Instant::now();
+    let module = davit_wasm::Module::new(&engine, bytes)?;
+    let stats = cost(start, engine.jit(), module.code());
+    Ok((Program::Wasm(engine, module), stats))
+}
+
+fn text_ir(text: &str, mut options: Options) -> Result<(Program, Stats)> {
+    // With this, the SSA that `compile` prints for a Wasm module can be compiled in turn.
+    options.target.add_convention(Engine::convention())?;
+    let jit = Jit::with_options(options)?;
+    let start = Instant::now();
+    let parsed = ir::text::parse_checked(text, ssa::verify)?;
+    let source = FunctionList::new(parsed.decls, parsed.functions);
+    let module = jit.compile_module_with(&source, jit::Imports::new().allow_missing())?;
+    let stats = cost(start, &jit, &module);
+    Ok((Program::Ir(module), stats))
+}
+
+fn cost(start: Instant, jit: &Jit, code: &jit::Module) -> Stats {
+    let mut stats = Stats { compile_ms: millis(start.elapsed()), ..Stats::default() };
+    stats.code_bytes = code.funcs().map(|func| func.code().len() as u64).sum();
+    for (name, time) in jit.stage_times() {
+        // A pass may run more than once.
+        let earlier = stats.stages.get(name).and_then(serde_json::Value::as_f64).unwrap_or(0.0);
+        stats.stages.insert(name.into(), (earlier + millis(time)).into());
+    }
+    stats
+}
+
+/// The text in `path`, without a byte-order mark.
+pub fn read_text(path: &Path) -> Result<String> {
+    let text = fs_err::read_to_string(path)?;
+    Ok(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
+}
+
+/// The tokens of a module or script in Wasm's text format. Any Unicode may appear in names and comments.
+pub fn tokens(text: &str) -> wast::parser::Result<ParseBuffer<'_>> {
+    let mut lexer = wast::lexer::Lexer::new(text);
+    lexer.allow_confusing_unicode(true);
+    ParseBuffer::new_with_lexer(lexer)
+}
+
+/// Makes `error` show its place in the file `path`, which holds `text`.
+pub fn located(mut error: wast::Error, path: &Path, text: &str) -> anyhow::Error {
+    error.set_path(path);
+    error.set_text(text);
+    error.into()
+}
+
+fn assemble(path: &Path, text: &str) -> Result<Vec<u8>> {
+    let bytes = tokens(text).and_then(|tokens| wast::parser::parse::<wast::Wat>(&tokens)?.encode());
+    bytes.map_err(|error| located(error, path, text))
+}
