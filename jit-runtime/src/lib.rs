@@ -52,3 +52,8 @@ pub use davit_ir_core::{
 };
 pub use davit_ir_ssa::{self as ssa, Body, Builder, Pass, Source, SourceError, Variable};
 pub use rayon;
+
+/// Runs the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/embedding.md")]
+struct Embedding;

@@ -26,7 +26,7 @@ pub(crate) struct Mapping(Arc<Views>);
 struct Views {
     executable: View,
     writable: View,
-    /// No byte from this offset on has been handed out. It changes, as `frozen` does, under the lock.
+    /// No byte from this offset on has been handed out.
     used: AtomicUsize,
     frozen: AtomicBool,
 }

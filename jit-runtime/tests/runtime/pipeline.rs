@@ -1,0 +1,123 @@
+//! A client's passes, the verifier, the observer and the timings.
+
+use crate::*;
+use Type::*;
+use ir::Node;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+
+/// Does something to every addition.
+struct EachAdd(fn(&mut Body, Value));
+
+impl Pass for EachAdd {
+    fn name(&self) -> &'static str {
+        "each-add"
+    }
+
+    fn run(&mut self, body: &mut Body, _: &dyn Source) {
+        let func = body.func();
+        let adds: Vec<_> = func.order.iter().copied().filter(|&inst| func[inst].op == Opcode::Add).collect();
+        adds.into_iter().for_each(|add| self.0(body, add));
+    }
+}
+
+fn subtract(body: &mut Body, add: Value) {
+    let new = body.insert_before(add, Node { op: Opcode::Sub, ..body.func()[add] });
+    body.replace(add, new);
+}
+
+fn with_pass(opt_level: OptLevel, edit: fn(&mut Body, Value)) -> Options {
+    let mut options = Options { opt_level, pipeline: Pipeline::empty(), ..options() };
+    options.pipeline.push(&[OptLevel::Full], move || EachAdd(edit));
+    options
+}
+
+fn sum() -> Builder {
+    build("sum", Signature::new([I64, I64], [I64]), |b, params| vec![b.add(params[0], params[1])])
+}
+
+#[test]
+fn a_pass_runs_at_its_levels_and_only_in_its_engine() {
+    let engines = OptLevel::ALL.iter().map(|&level| Jit::with_options(with_pass(level, subtract)).unwrap());
+    let engines: Vec<_> = engines.collect();
+    let run = |jit: &Jit| call(&jit.compile(&mut sum()).unwrap(), &[4, 4]).unwrap()[0];
+    assert_eq!(engines.iter().cycle().take(4).map(run).collect::<Vec<_>>(), [8, 0, 8, 0]);
+}
+
+#[test]
+fn a_pass_goes_before_a_named_one() {
+    let mut pipeline = Pipeline::default();
+    let first = pipeline.names(OptLevel::Full).next().unwrap();
+    pipeline.insert_before(first, OptLevel::ALL, || EachAdd(subtract)).unwrap();
+    assert_eq!(pipeline.names(OptLevel::Full).take(2).collect::<Vec<_>>(), ["each-add", first]);
+    let error = pipeline.insert_before("absent", OptLevel::ALL, || EachAdd(subtract)).unwrap_err();
+    assert_eq!(error.to_string(), "the pipeline has no pass `absent`");
+}
+
+#[test]
+fn the_verifier_names_the_pass_that_broke_a_rule() {
+    let mistype = |body: &mut Body, add| body.set(add, Node { op: Opcode::FAdd, ..body.func()[add] });
+    let error =
+        Jit::with_options(with_pass(OptLevel::Full, mistype)).unwrap().compile(&mut sum()).unwrap_err();
+    assert!(error.to_string().starts_with("after the pass `each-add`, in function `sum`"), "{error}");
+}
+
+#[test]
+fn bad_ir_and_a_panicking_pass_leave_the_engine_usable() {
+    let jit = Jit::with_options(with_pass(OptLevel::Full, |_, _| panic!("no additions"))).unwrap();
+    assert!(catch_unwind(AssertUnwindSafe(|| jit.compile(&mut sum()))).is_err());
+    assert!(matches!(jit.compile(&mut Builder::new("unfinished", Signature::default())), Err(Error::Ir(_))));
+    let mut b = build("identity", Signature::new([I64], [I64]), |_, params| params.to_vec());
+    assert_eq!(call(&jit.compile(&mut b).unwrap(), &[1]).unwrap(), [1]);
+}
+
+#[test]
+fn the_observer_sees_every_stage_in_order() {
+    let log = Arc::new(Mutex::new(Vec::new()));
+    let seen = log.clone();
+    let observer: Observer = Arc::new(move |body, stage| {
+        let (stage, has_content) = match stage {
+            Stage::Built => ("built", true),
+            Stage::Pass(name) => (name, true),
+            Stage::Lowered(lir) => ("lowered", !lir.to_string().is_empty()),
+            Stage::Allocated(lir) => ("allocated", !lir.to_string().is_empty()),
+            Stage::Emitted { code, annotations } => ("emitted", code.text_len > 0 && !annotations.is_empty()),
+        };
+        assert!(has_content, "{stage}");
+        seen.lock().unwrap().push((body.func().id.index(), stage));
+    });
+    let options = Options {
+        observer: Some(observer),
+        threads: Threads::Count(2),
+        ..with_pass(OptLevel::Full, subtract)
+    };
+    let mut decls = Declarations::default();
+    (0..9).for_each(|_| _ = decls.function("square", Signature::new([I64], [I64])));
+    let source = source(decls, |_, b| {
+        let square = b.mul(b.param(0), b.param(0));
+        b.ret(&[square]);
+        Ok(())
+    });
+    Jit::with_options(options).unwrap().compile_module(&source).unwrap();
+    let stages = ["built", "each-add", "lowered", "allocated", "emitted"];
+    assert_eq!(*log.lock().unwrap(), Vec::from_iter((0..9).flat_map(|id| stages.map(|stage| (id, stage)))));
+}
+
+#[test]
+fn stages_are_timed_on_request() {
+    let stages = |time_stages| {
+        let jit = Jit::with_options(Options { time_stages, ..with_pass(OptLevel::Full, subtract) }).unwrap();
+        jit.compile(&mut sum()).unwrap();
+        jit.stage_times().into_iter().map(|(name, _)| name).collect::<Vec<_>>()
+    };
+    assert_eq!(stages(true), ["build", "each-add", "lower", "allocate", "emit", "link"]);
+    assert!(stages(false).is_empty());
+}
+
+#[test]
+fn a_cpu_level_is_accepted_only_if_the_host_has_it() {
+    for cpu in [Cpu::V2, Cpu::V3] {
+        let jit = Jit::with_options(Options { target: Target::new(cpu), ..options() });
+        assert_eq!(jit.is_ok(), Some(cpu) <= Cpu::host());
+    }
+}
