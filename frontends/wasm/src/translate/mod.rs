@@ -51,6 +51,7 @@ pub(crate) fn translate(
         validator: function.into_validator(allocations),
         translator: Translator::new(module, builder, buffers, ty),
         offset: reader.original_position(),
+        innermost: Some(FrameKind::Block),
     };
     visitor.read_locals(&mut reader)?;
     while !reader.eof() {
@@ -141,6 +142,8 @@ struct Visitor<'a> {
     validator: FuncValidator<&'a ValidatorResources>,
     translator: Translator<'a>,
     offset: u64,
+    /// The validator's innermost construct, which the decoder asks for before every operator.
+    innermost: Option<FrameKind>,
 }
 
 impl Visitor<'_> {
@@ -158,7 +161,7 @@ impl Visitor<'_> {
 impl FrameStack for Visitor<'_> {
     #[inline]
     fn current_frame(&self) -> Option<FrameKind> {
-        self.validator.get_control_frame(0).map(|frame| frame.kind)
+        self.innermost
     }
 }
 
@@ -197,6 +200,9 @@ macro_rules! visit {
         #[inline]
         fn $visit(&mut self $($(, $arg: $ty)*)?) -> Self::Output {
             self.validator.visitor(self.offset).$visit($($($arg.clone()),*)?)?;
+            if nests!($op) {
+                self.innermost = self.validator.get_control_frame(0).map(|frame| frame.kind);
+            }
             if nests!($op) || self.translator.reachable {
                 if_supported!($proposal self.translator.$visit($($($arg),*)?));
             }
