@@ -1,1 +1,91 @@
 //! Davit's register allocator and its symbolic checker.
+//!
+//! The allocator builds no interference graph and never backtracks. A backward walk collects each value's
+//! uses and liveness (`liveness`), and phis are grouped with their arguments to share slots (`families`).
+//! One forward walk then keeps a table of what each register holds: it evicts the value whose next use is
+//! farthest (`choice`), meets each instruction's constraints (`instruction`), adopts the hottest
+//! predecessor's table at a merge (`merge`), and chooses residents by weighted uses at a loop (`residents`).
+//! Last, each spilled value is stored where that costs least (`slots`), and edges get their moves (`edges`).
+//! It sees operands and blocks, never an opcode's meaning.
+//!
+//! ```
+//! use davit_ir_lir::*;
+//! use davit_regalloc::{Allocator, checker};
+//!
+//! static OPCODES: [Descriptor; 2] = [
+//!     Descriptor::new("input", &[Role::DEF.fixed(PReg(0))]),
+//!     Descriptor::new("return", &[Role::USE.fixed(PReg(1))]).with(Traits::ENDS),
+//! ];
+//! let allocatable = [RegSet::of(&[PReg(0), PReg(1)]), RegSet::EMPTY];
+//! let machine = Machine { names: &["a", "b"], allocatable, callee_saved: RegSet::EMPTY };
+//! let mut func = Function::new(&OPCODES);
+//! let x = func.vreg(RegClass::Int, 8);
+//! func.build(0, 8).reg(x).finish();
+//! func.build(1, 8).reg(x).finish();
+//! func.blocks.push(BlockData { insts: Span::new(0..2), frequency: 1.0, ..Default::default() });
+//!
+//! let (before, mut allocation) = (func.clone(), Allocation::default());
+//! Allocator::default().run(&machine, &mut func, &mut allocation)?;
+//! assert_eq!(allocation.moves.len(), 1);
+//! checker::check(&machine, &before, &func, &allocation)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+#![forbid(unsafe_code)]
+
+pub mod checker;
+mod choice;
+mod edges;
+mod families;
+mod instruction;
+mod liveness;
+mod merge;
+mod parallel;
+mod residents;
+mod slots;
+mod value;
+mod walk;
+
+use davit_ir_lir::{Allocation, Function, Inst, Machine};
+
+/// An instruction asks for more registers than the machine has.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("no registers can satisfy the operands of instruction {inst}")]
+pub struct AllocError {
+    /// The instruction.
+    pub inst: Inst,
+}
+
+/// The allocator's buffers, which are reused from one function to the next.
+#[derive(Default)]
+pub struct Allocator {
+    liveness: liveness::Liveness,
+    families: families::Families,
+    record: walk::Record,
+    edges: edges::Edges,
+    slots: slots::Slots,
+}
+
+impl Allocator {
+    /// Writes a place into each virtual operand of `func`, and the moves and slots into `allocation`.
+    pub fn run(
+        &mut self,
+        machine: &Machine,
+        func: &mut Function,
+        allocation: &mut Allocation,
+    ) -> Result<(), AllocError> {
+        let Self { liveness, families, record, edges, slots } = self;
+        liveness.compute(func);
+        families.gather(func, liveness);
+        allocation.written = walk::run(machine, func, liveness, record)?;
+        edges.collect(func, liveness, record);
+        slots.assign(func, liveness, record, allocation);
+        edges.order(liveness, &mut record.sequencer, allocation);
+        Ok(())
+    }
+}
+
+/// Makes `buffer` hold `len` copies of `value`, reusing its memory.
+fn refill<T: Clone>(buffer: &mut Vec<T>, len: usize, value: T) {
+    buffer.clear();
+    buffer.resize(len, value);
+}
