@@ -116,6 +116,17 @@ pub(crate) enum Passed {
     Stack(u32),
 }
 
+impl Passed {
+    /// The register of a place that is not on the stack.
+    #[inline]
+    pub fn reg(self) -> PReg {
+        match self {
+            Self::Pinned(reg) | Self::Reg(reg) => reg,
+            Self::Stack(_) => unreachable!("a value on the stack has no register"),
+        }
+    }
+}
+
 /// Hands out the places of a list of parameters or results.
 pub(crate) struct Assigner<'a> {
     pinned: &'a [PReg],
@@ -131,6 +142,11 @@ impl<'a> Assigner<'a> {
     /// Results that get no register go above the `param_bytes` of stack arguments.
     pub fn results(convention: &'a Convention, param_bytes: u32) -> Self {
         Self { pinned: &[], regs: [&convention.results[0], &convention.results[1]], offset: param_bytes }
+    }
+
+    /// Puts all results above the `param_bytes` of stack arguments.
+    pub fn in_memory(param_bytes: u32) -> Self {
+        Self { pinned: &[], regs: [&[], &[]], offset: param_bytes }
     }
 
     /// The register of the pointer to results in memory.

@@ -1,12 +1,38 @@
 //! Davit's x86-64 instruction selection, calling conventions and emission.
+//!
+//! A [`CodeGenerator`] turns a function in SSA form into [`Code`]: bytes, with the relocations and frame
+//! tables that a runtime needs. This crate never maps executable memory.
+//!
+//! ```
+//! use davit_codegen_x64::{CodeGenerator, Cpu, Target};
+//! use davit_ir_core::{Signature, Type::I32};
+//! use davit_ir_ssa::Builder;
+//!
+//! let mut b = Builder::new("add", Signature::new([I32, I32], [I32]));
+//! let sum = b.add(b.param(0), b.param(1));
+//! b.ret(&[sum]);
+//!
+//! let mut generator = CodeGenerator::default();
+//! generator.lower(&Target::new(Cpu::V2), b.finish()?)?;
+//! generator.allocate(true)?;
+//! assert_eq!(generator.emit(false)?.bytes, [0x8d, 0x04, 0x37, 0xc3]); // lea eax, [rdi + rsi]; ret
+//! # Ok::<(), davit_codegen_x64::CodegenError>(())
+//! ```
+#![forbid(unsafe_code)]
 
 mod code;
 mod convention;
+mod emit;
+pub mod encode;
+mod generator;
+mod lower;
+mod opcodes;
 pub mod registers;
 mod target;
 
 pub use code::{Code, FrameTable, Reloc, RelocKind, Site, Symbol};
 pub use convention::Convention;
+pub use generator::CodeGenerator;
 pub use target::{Cpu, Target};
 
 /// Why code could not be generated.

@@ -31,5 +31,5 @@ pub const GENERAL: RegSet = RegSet(0xffff & !(1 << RSP.0));
 pub const FLOAT: RegSet = RegSet(0x7fff_0000);
 /// Never allocated: memory-to-memory moves and multi-instruction sequences use it freely.
 pub const SCRATCH: PReg = xmm(15);
-/// Free in every prologue and at every call, where stack probes count with it.
+/// Free in every prologue and epilogue, where stack probes count with it.
 pub const PROBE: PReg = R11;

@@ -35,6 +35,13 @@ impl InstBuilder<'_> {
         self
     }
 
+    /// Gives the instruction another source position than [`Function::origin`].
+    #[inline(always)]
+    pub fn origin(mut self, origin: u32) -> Self {
+        self.data.origin = origin;
+        self
+    }
+
     /// Adds a virtual register in the row's next role.
     #[inline(always)]
     pub fn reg(self, vreg: VReg) -> Self {

@@ -262,6 +262,12 @@ impl Function {
         &self.phi_args[edge.args as usize..][..self.blocks[edge.to].phis.len()]
     }
 
+    /// Reverses the instructions from number `first` on, for builders that work backwards.
+    #[inline]
+    pub fn reverse_from(&mut self, first: usize) {
+        self.insts.values_mut().into_slice()[first..].reverse();
+    }
+
     /// Derives each block's predecessors from the edges.
     pub fn link_preds(&mut self) {
         self.blocks.values_mut().for_each(|block| block.preds = Span::default());

@@ -1,0 +1,203 @@
+//! Orders the blocks, and emits the jumps and moves between them.
+
+use super::{Emitter, trap_site};
+use crate::encode::{Cond, Form, Label};
+use crate::opcodes::{OPS, Op, Test};
+use cranelift_entity::EntityRef;
+use davit_ir_lir::*;
+
+/// Returns that are rarer than this share an epilogue.
+const RARE_RETURN: f32 = 0.2;
+
+/// Blocks have the first labels.
+fn label_of(block: Block) -> Label {
+    Label::new(block.index())
+}
+
+impl Emitter<'_> {
+    pub fn blocks(&mut self) {
+        self.order_blocks();
+        let (func, moves) = (self.func, &self.allocation.moves[..]);
+        self.prologue();
+        let mut cursor = 0;
+        for index in 0..self.b.order.len() {
+            let (block, next) = (self.b.order[index], self.b.order.get(index + 1).copied());
+            let span = func.blocks[block].insts;
+            self.align_loop(block);
+            self.b.asm.bind(label_of(block));
+            self.note(|_| format!("{block}:"));
+            self.zero_flag = None;
+            if func.blocks[block].cold || moves.get(cursor).is_some_and(|entry| entry.0.as_u32() < span.start)
+            {
+                cursor = moves.partition_point(|entry| entry.0.as_u32() < span.start);
+            }
+            for inst in func.insts_of(block) {
+                while let Some(&(_, copy)) = moves.get(cursor).filter(|entry| entry.0 == inst) {
+                    self.note(|listing| listing.copy(copy).to_string());
+                    self.copy(copy, func.descriptor(inst).flags == FlagsEffect::Reads);
+                    cursor += 1;
+                }
+                self.note(|listing| listing.inst(inst).to_string());
+                if inst.as_u32() + 1 == span.end {
+                    self.terminator(block, inst, next);
+                } else {
+                    self.instruction(inst);
+                }
+            }
+        }
+    }
+
+    fn order_blocks(&mut self) {
+        let (func, allocation) = (self.func, self.allocation);
+        self.b.forwards.clear();
+        self.b.forwards.extend(func.blocks.keys());
+        let mut moves = allocation.moves.iter().rev().peekable();
+        for (block, data) in func.blocks.iter().rev() {
+            self.b.asm.label();
+            let has_moves =
+                std::iter::from_fn(|| moves.next_if(|entry| entry.0.as_u32() >= data.insts.start)).count()
+                    != 0;
+            let edge = Edge::from_u32(data.succs.start);
+            if data.insts.len() == 1
+                && func.insts[Inst::from_u32(data.insts.start)].opcode == Op::Jump as u16
+                && !has_moves
+                && allocation.on_edge(edge).is_empty()
+            {
+                // A header that is reached backwards has not been looked at, so it must have code of its own.
+                let to = func.edges[edge].to;
+                if to > block || func.blocks[to].insts.len() > 1 {
+                    self.b.forwards[block.index()] = self.b.forwards[to.index()];
+                }
+            }
+        }
+        self.b.order.clear();
+        for cold in [false, true] {
+            let kept = func
+                .blocks
+                .iter()
+                .filter(|(block, data)| data.cold == cold && self.b.forwards[block.index()] == *block);
+            self.b.order.extend(kept.map(|entry| entry.0));
+        }
+    }
+
+    fn align_loop(&mut self, block: Block) {
+        let data = &self.func.blocks[block];
+        if let Some(&edge) = self.func.preds(block).last()
+            && self.func.edges[edge].from >= block
+            && !data.cold
+            && data.frequency >= 4.0
+        {
+            self.b.asm.align(16, 7);
+        }
+    }
+
+    fn destination(&self, edge: Edge) -> Block {
+        self.b.forwards[self.func.edges[edge].to.index()]
+    }
+
+    /// Where to jump in order to take `edge`.
+    pub fn edge_label(&mut self, edge: Edge) -> Label {
+        if self.allocation.on_edge(edge).is_empty() {
+            return label_of(self.destination(edge));
+        }
+        let label = self.b.asm.label();
+        self.b.stubs.push((label, edge));
+        label
+    }
+
+    fn terminator(&mut self, block: Block, inst: Inst, next: Option<Block>) {
+        let (data, first) = (&self.func.insts[inst], Edge::from_u32(self.func.blocks[block].succs.start));
+        match OPS[usize::from(data.opcode)].0 {
+            Op::Jump => return self.take(first, next),
+            Op::Branch => {
+                let (test, second) = (Test::from_variant(data.variant), Edge::new(first.index() + 1));
+                let (test, jumped, fallen) =
+                    if self.cost_of_jumping(first, next) > self.cost_of_jumping(second, next) {
+                        (test.negated(), second, first)
+                    } else {
+                        (test, first, second)
+                    };
+                let label = self.edge_label(jumped);
+                self.jump_if(test, label);
+                return self.take(fallen, next);
+            }
+            Op::Switch => self.switch(block, inst),
+            Op::Ret => self.epilogue(self.func.blocks[block].frequency < RARE_RETURN),
+            _ => {
+                self.may_trap(data);
+                self.b.asm.plain(Form::Ud2, 8, 0);
+            }
+        }
+        self.fill_gap(next);
+    }
+
+    /// How much is lost if `edge` is the one that the conditional jump takes.
+    fn cost_of_jumping(&self, edge: Edge, next: Option<Block>) -> u8 {
+        let EdgeData { from, to, .. } = self.func.edges[edge];
+        let has_moves = !self.allocation.on_edge(edge).is_empty();
+        match () {
+            _ if self.func.blocks[to].cold && !self.func.blocks[from].cold => 0,
+            _ if to <= from && has_moves => 5,
+            _ if Some(self.destination(edge)) == next => 4,
+            _ if has_moves => 3,
+            _ => 1 + u8::from(to > from),
+        }
+    }
+
+    /// Takes `edge` unconditionally.
+    fn take(&mut self, edge: Edge, next: Option<Block>) {
+        self.edge_moves(edge);
+        if Some(self.destination(edge)) != next {
+            self.b.asm.jump(None, label_of(self.destination(edge)));
+            self.fill_gap(next);
+        }
+    }
+
+    fn edge_moves(&mut self, edge: Edge) {
+        for &copy in self.allocation.on_edge(edge) {
+            self.note(|listing| listing.copy(copy).to_string());
+            self.copy(copy, false);
+        }
+    }
+
+    /// Emits the waiting edges where nothing falls through. One that leads to `next` goes last.
+    fn fill_gap(&mut self, next: Option<Block>) {
+        let mut stubs = std::mem::take(&mut self.b.stubs);
+        let last = stubs
+            .iter()
+            .rposition(|stub| Some(self.destination(stub.1)) == next)
+            .map(|index| stubs.remove(index));
+        for (label, edge) in stubs.drain(..) {
+            self.b.asm.bind(label);
+            self.edge_moves(edge);
+            self.b.asm.jump(None, label_of(self.destination(edge)));
+        }
+        if let Some((label, edge)) = last {
+            self.b.asm.bind(label);
+            self.edge_moves(edge);
+        }
+        self.b.stubs = stubs;
+    }
+
+    pub fn jump_if(&mut self, test: Test, target: Label) {
+        let asm = &mut self.b.asm;
+        match test {
+            Test::Simple(cond) => asm.jump(cond, target),
+            Test::FloatEqual(false) => {
+                [Cond::Ne, Cond::P].into_iter().for_each(|cond| asm.jump(cond, target))
+            }
+            Test::FloatEqual(true) => {
+                let unordered = asm.label();
+                asm.jump(Cond::P, unordered);
+                asm.jump(Cond::E, target);
+                asm.bind(unordered);
+            }
+        }
+    }
+
+    pub fn trap_if(&mut self, inst: &InstData) {
+        let label = self.b.asm.label();
+        self.b.traps.push((label, trap_site(inst, 0), self.depth));
+        self.jump_if(Test::from_variant(inst.variant), label);
+    }
+}

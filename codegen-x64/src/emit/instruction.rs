@@ -1,0 +1,200 @@
+//! Emits one instruction by its opcode's pattern.
+
+use super::Emitter;
+use crate::encode::{Cond, Form, Rm};
+use crate::opcodes::{MEMMOVE, MEMSET, OPS, Op, Pattern, Test};
+use crate::{Cpu, Reloc, RelocKind, Site, Symbol};
+use davit_ir_core::{FuncId, SourcePos};
+use davit_ir_lir::*;
+
+#[inline]
+fn immediate(operand: Operand) -> Option<i32> {
+    (operand.kind == OperandKind::Imm).then_some(operand.payload as i32)
+}
+
+impl Emitter<'_> {
+    #[inline]
+    pub fn instruction(&mut self, inst: Inst) {
+        let data = &self.func.insts[inst];
+        let (operands, size) = (&self.func.operands[data.operands()], data.size);
+        let (op, pattern) = OPS[usize::from(data.opcode)];
+        match pattern {
+            Pattern::Special => return self.special(op, inst, data, operands),
+            _ => self.may_trap(data),
+        }
+        match pattern {
+            Pattern::Binary(form, with_imm) => {
+                let def = operands[0].reg();
+                match immediate(operands[2]) {
+                    Some(imm) => self.b.asm.with_imm(with_imm, size, def, imm),
+                    None => {
+                        let source = self.rm(&operands[2..]).0;
+                        self.b.asm.binary(form, size, def, source);
+                    }
+                }
+                if self.func.descriptor(inst).flags == FlagsEffect::Sets {
+                    self.zero_flag = Some((def, size, self.b.asm.mark()));
+                }
+            }
+            Pattern::Update(form, with_imm) => {
+                let (target, rest) = self.rm(operands);
+                match immediate(rest[0]) {
+                    Some(imm) => self.b.asm.with_imm(with_imm, size, target, imm),
+                    None => self.b.asm.binary(form, size, rest[0].reg(), target),
+                }
+            }
+            Pattern::Pair(form) => {
+                let source = self.rm(&operands[1..]).0;
+                self.b.asm.binary(form, size, operands[0].reg(), source);
+            }
+            Pattern::PairImm(form) => {
+                let (source, rest) = self.rm(&operands[1..]);
+                self.b.asm.binary_imm(form, size, operands[0].reg(), source, rest[0].payload as i32);
+            }
+            Pattern::InPlace(form) => self.b.asm.unary(form, size, operands[0].reg()),
+            Pattern::Ternary(form) => {
+                let source = self.rm(&operands[2..]).0;
+                self.b.asm.ternary(
+                    form,
+                    size,
+                    operands[0].reg(),
+                    operands[1].reg(),
+                    source,
+                    data.variant.into(),
+                );
+            }
+            Pattern::Counted(form) => {
+                let (source, rest) = self.rm(&operands[1..]);
+                self.b.asm.ternary(form, size, operands[0].reg(), rest[0].reg(), source, 0);
+            }
+            // Taking the rest from the source keeps the result from waiting for the destination's old value.
+            Pattern::Merging(form) => {
+                let (def, source) = (operands[0].reg(), operands[1].reg());
+                if self.lowered.cpu == Cpu::V2 && def != source {
+                    self.load(RegClass::Float, 16, def, source.into());
+                }
+                let second = if self.lowered.cpu == Cpu::V2 { def } else { source };
+                self.b.asm.ternary(form, size, def, second, source, data.variant.into());
+            }
+            Pattern::Special => {}
+        }
+    }
+
+    fn special(&mut self, op: Op, inst: Inst, data: &InstData, operands: &[Operand]) {
+        let size = data.size;
+        let cond = || Cond::ALL[usize::from(data.variant)];
+        match op {
+            Op::Mov | Op::FLoad => {
+                let (def, source) = (operands[0].reg(), self.rm(&operands[1..]).0);
+                if source != Rm::Reg(def) {
+                    self.may_trap(data);
+                    self.load(if op == Op::Mov { RegClass::Int } else { RegClass::Float }, size, def, source);
+                }
+            }
+            Op::FStore => {
+                let (target, rest) = self.rm(operands);
+                self.may_trap(data);
+                self.store(RegClass::Float, size, target, rest[0].reg());
+            }
+            Op::Add => self.add(data, operands),
+            Op::CmpImm => {
+                let (source, rest) = self.rm(operands);
+                self.may_trap(data);
+                match (source, rest[0].payload as i32) {
+                    (Rm::Reg(reg), 0)
+                        if self.zero_flag == Some((reg, size, self.b.asm.mark()))
+                            && self.only_equality_follows(inst) => {}
+                    (Rm::Reg(reg), 0) => self.b.asm.binary(Form::Test, size, reg, reg),
+                    (_, imm) => self.b.asm.with_imm(Form::CmpImm, size, source, imm),
+                }
+            }
+            Op::Set => {
+                let def = operands[0].reg();
+                self.b.asm.set(cond(), def);
+                self.b.asm.binary(Form::Movzx, 1, def, def);
+            }
+            Op::Cmov => {
+                let source = self.rm(&operands[2..]).0;
+                self.may_trap(data);
+                self.b.asm.cmov(cond(), size, operands[0].reg(), source);
+            }
+            Op::FCmov => {
+                let skip = self.b.asm.label();
+                self.jump_if(Test::from_variant(data.variant).negated(), skip);
+                self.load(RegClass::Float, 16, operands[0].reg(), operands[2].reg().into());
+                self.b.asm.bind(skip);
+            }
+            Op::TrapIf => self.trap_if(data),
+            Op::Call => self.call(data, operands),
+            Op::Symbol => {
+                self.b.asm.short(Form::MovConst, 8, operands[0].reg(), 0);
+                self.relocate(8, RelocKind::Absolute, operands[1]);
+            }
+            Op::Bswap => self.b.asm.short(Form::Bswap, size, operands[0].reg(), 0),
+            Op::Bts => self.b.asm.binary(Form::Bts, size, operands[2].reg(), operands[0].reg()),
+            Op::Probe => self.probe(operands[0].payload, operands[1].reg()),
+            Op::Nop => self.b.asm.plain(Form::Nop, 8, 0),
+            Op::Int3 => self.b.asm.plain(Form::Int3, 8, 0),
+            Op::Entry => {}
+            _ => self.sequence(op, data, operands),
+        }
+    }
+
+    /// Whether the one instruction that reads the flags of the comparison `inst` needs only the zero flag.
+    fn only_equality_follows(&self, inst: Inst) -> bool {
+        let next = &self.func.insts[Inst::from_u32(inst.as_u32() + 1)];
+        matches!(Test::from_variant(next.variant), Test::Simple(Cond::E | Cond::Ne))
+    }
+
+    fn add(&mut self, data: &InstData, operands: &[Operand]) {
+        let (def, left, size) = (operands[0].reg(), operands[1].reg(), data.size);
+        self.may_trap(data);
+        match immediate(operands[2]) {
+            Some(imm) if def != left => return self.b.asm.binary(Form::Lea, size, def, Rm::at(left, imm)),
+            Some(1) => self.b.asm.unary(Form::Inc, size, def),
+            Some(-1) => self.b.asm.unary(Form::Dec, size, def),
+            Some(128) => self.b.asm.with_imm(Form::SubImm, size, def, -128),
+            Some(imm) => self.b.asm.with_imm(Form::AddImm, size, def, imm),
+            None => match self.rm(&operands[2..]).0 {
+                Rm::Reg(right) if def != left => {
+                    return self.b.asm.binary(
+                        Form::Lea,
+                        size,
+                        def,
+                        Rm::Mem { base: Some(left), index: Some((right, 1)), displacement: 0 },
+                    );
+                }
+                right => self.b.asm.binary(Form::Add, size, def, right),
+            },
+        }
+        self.zero_flag = Some((def, size, self.b.asm.mark()));
+    }
+
+    fn call(&mut self, data: &InstData, operands: &[Operand]) {
+        if operands[0].kind == OperandKind::Symbol {
+            self.b.asm.call();
+            self.relocate(4, RelocKind::Call, operands[0]);
+        } else {
+            let callee = self.rm(operands).0;
+            self.b.asm.unary(Form::CallRm, 8, callee);
+        }
+        self.code.frames.sites.push(Site {
+            offset: self.b.asm.offset() - 1,
+            position: SourcePos(data.origin),
+            trap: None,
+        });
+        let popped = operands[1].payload;
+        self.set_depth(self.depth - popped);
+        self.reserve(popped as i32);
+    }
+
+    /// Records that the last `bytes` bytes are to hold the address of `symbol`.
+    fn relocate(&mut self, bytes: u32, kind: RelocKind, symbol: Operand) {
+        let symbol = match symbol.payload {
+            MEMMOVE => Symbol::MemMove,
+            MEMSET => Symbol::MemSet,
+            number => Symbol::Function(FuncId::from_u32(number)),
+        };
+        self.code.relocs.push(Reloc { offset: self.b.asm.offset() - bytes, kind, symbol });
+    }
+}

@@ -1,0 +1,180 @@
+//! Turns allocated machine IR into bytes.
+//!
+//! Blocks keep their order, except that cold ones go last and empty ones go. The moves of an edge that
+//! does not fall through wait for the next gap after an unconditional jump, so they stay within reach of a
+//! short branch. Traps, jump tables and constants follow the code.
+
+mod blocks;
+mod frame;
+mod instruction;
+mod moves;
+mod sequences;
+mod switch;
+
+use crate::encode::{Assembler, Form, Label, Mark};
+use crate::lower::Lowered;
+use crate::{Code, Cpu, Site};
+use davit_ir_core::{SourcePos, TrapCode};
+use davit_ir_lir::*;
+use frame::Frame;
+use indexmap::IndexMap;
+
+pub(crate) struct Buffers {
+    asm: Assembler,
+    frame: Frame,
+    /// By block: the block that really runs when control goes there.
+    forwards: Vec<Block>,
+    order: Vec<Block>,
+    /// The edges whose moves are still to be emitted.
+    stubs: Vec<(Label, Edge)>,
+    traps: Vec<(Label, Site, u32)>,
+    /// The jump tables' entries, each with its table.
+    entries: Vec<(Label, Label)>,
+    edge_labels: Vec<Label>,
+    /// Constants, by their size and bits.
+    pool: IndexMap<(u8, u128), Label, foldhash::fast::FixedState>,
+    steps: Vec<(Mark, u32)>,
+    notes: Vec<(Mark, String)>,
+}
+
+impl Default for Buffers {
+    fn default() -> Self {
+        Self {
+            asm: Assembler::new(Cpu::V3),
+            frame: Frame::default(),
+            forwards: Vec::new(),
+            order: Vec::new(),
+            stubs: Vec::new(),
+            traps: Vec::new(),
+            entries: Vec::new(),
+            edge_labels: Vec::new(),
+            pool: IndexMap::default(),
+            steps: Vec::new(),
+            notes: Vec::new(),
+        }
+    }
+}
+
+struct Emitter<'a> {
+    func: &'a Function,
+    lowered: &'a Lowered,
+    allocation: &'a Allocation,
+    b: &'a mut Buffers,
+    code: &'a mut Code,
+    annotate: bool,
+    /// The distance from the stack pointer to the return address.
+    depth: u32,
+    /// The shared epilogue, once there is one.
+    epilogue: Option<Label>,
+    /// The register and size whose value the zero flag describes, and where the instruction that set it ends.
+    zero_flag: Option<(PReg, u8, Mark)>,
+}
+
+/// Emits the function into `code`, and its comments into `annotations` if there is a place for them.
+/// Fails if the frame or the code is too large to address.
+pub(crate) fn emit(
+    lowered: &Lowered,
+    allocation: &Allocation,
+    b: &mut Buffers,
+    code: &mut Code,
+    annotations: Option<&mut Vec<(u32, String)>>,
+) -> Result<(), &'static str> {
+    b.asm.reset(lowered.cpu);
+    b.frame.lay_out(lowered, allocation)?;
+    b.steps.clear();
+    code.relocs.clear();
+    code.frames.sites.clear();
+    code.frames.popped = lowered.popped;
+    code.align = 16;
+    let annotate = annotations.is_some();
+    let mut emitter = Emitter {
+        func: &lowered.lir,
+        lowered,
+        allocation,
+        b,
+        code,
+        annotate,
+        depth: 0,
+        epilogue: None,
+        zero_flag: None,
+    };
+    emitter.blocks();
+    emitter.traps();
+    let text_end = emitter.b.asm.mark();
+    emitter.data();
+
+    let layout = b.asm.finish(&mut code.bytes);
+    code.text_len = layout.of_mark(text_end);
+    let (mut site_at, mut reloc_at) = (layout.of_byte(), layout.of_byte());
+    code.frames.sites.iter_mut().for_each(|site| site.offset = site_at(site.offset));
+    code.relocs.iter_mut().for_each(|reloc| reloc.offset = reloc_at(reloc.offset));
+    code.frames.steps.clear();
+    code.frames.steps.extend(b.steps.iter().map(|&(mark, depth)| (layout.of_mark(mark), depth)));
+    annotations
+        .into_iter()
+        .for_each(|list| list.extend(b.notes.drain(..).map(|(mark, text)| (layout.of_mark(mark), text))));
+    if code.bytes.len() > 1 << 30 { Err("its code is over 1 GB") } else { Ok(()) }
+}
+
+impl<'a> Emitter<'a> {
+    fn listing(&self) -> Listing<'a> {
+        Listing { func: self.func, machine: &self.lowered.machine, allocation: Some(self.allocation) }
+    }
+
+    #[inline]
+    fn note(&mut self, text: impl FnOnce(Listing<'a>) -> String) {
+        if self.annotate {
+            self.b.notes.push((self.b.asm.mark(), text(self.listing())));
+        }
+    }
+
+    /// Makes a fault in the next instruction the trap of `inst`, if that has one.
+    #[inline]
+    fn may_trap(&mut self, inst: &InstData) {
+        if inst.trap != InstData::NO_TRAP {
+            self.code.frames.sites.push(trap_site(inst, self.b.asm.offset()));
+        }
+    }
+
+    /// The label of the `bytes` low bytes of `bits` in the pool.
+    fn pooled(&mut self, bytes: u8, bits: u128) -> Label {
+        *self.b.pool.entry((bytes, bits)).or_insert_with(|| self.b.asm.label())
+    }
+
+    fn traps(&mut self) {
+        for index in 0..self.b.traps.len() {
+            let (label, site, depth) = self.b.traps[index];
+            self.b.asm.bind(label);
+            self.set_depth(depth);
+            self.code.frames.sites.push(Site { offset: self.b.asm.offset(), ..site });
+            self.b.asm.plain(Form::Ud2, 8, 0);
+        }
+        self.b.traps.clear();
+    }
+
+    /// The constants, widest first so that one padding aligns them all, and then the jump tables.
+    fn data(&mut self) {
+        let Buffers { asm, pool, entries, .. } = self.b;
+        if let Some(align) = pool.keys().map(|key| key.0).max().or((!entries.is_empty()).then_some(4)) {
+            asm.align(align, align - 1);
+        }
+        for size in [16, 8, 4] {
+            for (&(_, bits), &label) in pool.iter().filter(|entry| entry.0.0 == size) {
+                asm.bind(label);
+                asm.data(&bits.to_le_bytes()[..usize::from(size)]);
+            }
+        }
+        if !pool.is_empty() {
+            *pool = IndexMap::default();
+        }
+        for table in entries.chunk_by(|a, b| a.0 == b.0) {
+            asm.bind(table[0].0);
+            table.iter().for_each(|&(start, target)| asm.distance(start, target));
+        }
+        entries.clear();
+    }
+}
+
+fn trap_site(inst: &InstData, offset: u32) -> Site {
+    Site { offset, position: SourcePos(inst.origin), trap: Some(TrapCode(inst.trap)) }
+}

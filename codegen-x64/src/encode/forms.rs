@@ -1,0 +1,328 @@
+//! Every instruction form that Davit emits, as dynasm assembles it.
+//!
+//! Given run-time operands, dynasm must choose its longest encodings. So each form is assembled once
+//! with `rax` and `[rax]`, and read back as a [`Template`]: prefixes, opcode and the length of the
+//! immediate. The assembler then fills in the real operands in their shortest form.
+
+use crate::Cpu;
+use dynasmrt::{DynasmApi, SimpleAssembler, dynasm};
+use std::sync::LazyLock;
+
+/// The operands that a form takes, in Intel order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operands {
+    /// None.
+    None,
+    /// A general register in the opcode.
+    Opcode,
+    /// `r/m`.
+    Rm,
+    /// `r/m, imm`.
+    RmImm,
+    /// `reg, r/m`, and an immediate if the template has one.
+    RegRm,
+    /// `r/m, reg`.
+    RmReg,
+    /// `reg, second, r/m`; without VEX, `second` must be `reg`. An immediate may follow.
+    RegSecondRm,
+    /// `reg, r/m, second`.
+    RegRmSecond,
+}
+
+/// What is fixed in the encoding of a form at one size.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Template {
+    pub exists: bool,
+    /// 0, or the byte 0x66, 0xf2 or 0xf3.
+    pub prefix: u8,
+    /// 0, or 8 for REX.W or VEX.W.
+    pub wide: u8,
+    /// 0 for one-byte opcodes, then 1 to 3 for 0F, 0F 38 and 0F 3A.
+    pub map: u8,
+    pub opcode: u8,
+    /// The ModRM reg field of a form without a `reg` operand.
+    pub digit: u8,
+    pub imm_len: u8,
+    pub vex: bool,
+    /// Bit 0: `reg` is a byte register. Bit 1: `r/m` is.
+    pub byte_operands: u8,
+    /// Opcodes for a sign-extended byte immediate, for the accumulator, and for a count of 1; or 0.
+    pub with_imm8: u8,
+    pub with_accumulator: u8,
+    pub with_one: u8,
+}
+
+impl Template {
+    fn read(bytes: &[u8], operands: Operands) -> Self {
+        let (mut template, mut rest) = (Self { exists: true, ..Self::default() }, bytes);
+        loop {
+            rest = match *rest {
+                [prefix @ (0x66 | 0xf2 | 0xf3), ..] => {
+                    template.prefix = prefix;
+                    &rest[1..]
+                }
+                [rex @ 0x40..=0x4f, ..] => {
+                    template.wide = rex & 8;
+                    &rest[1..]
+                }
+                _ => break,
+            };
+        }
+        let implied = |last: u8| [0, 0x66, 0xf3, 0xf2][usize::from(last & 3)];
+        let (skip, template) = match *rest {
+            [0xc5, last, ..] => (2, Self { vex: true, map: 1, prefix: implied(last), ..template }),
+            [0xc4, map, last, ..] => {
+                (3, Self { vex: true, map: map & 3, prefix: implied(last), wide: last >> 7 << 3, ..template })
+            }
+            [0x0f, 0x38, ..] => (2, Self { map: 2, ..template }),
+            [0x0f, 0x3a, ..] => (2, Self { map: 3, ..template }),
+            [0x0f, ..] => (1, Self { map: 1, ..template }),
+            _ => (0, template),
+        };
+        let (opcode, after) = (rest[skip], &rest[skip + 1..]);
+        match operands {
+            Operands::None | Operands::Opcode => Self { opcode, imm_len: after.len() as u8, ..template },
+            _ => Self { opcode, digit: after[0] >> 3 & 7, imm_len: after.len() as u8 - 1, ..template },
+        }
+    }
+
+    fn bytes(self, byte_operands: u8) -> Self {
+        Self { byte_operands, ..self }
+    }
+}
+
+/// The template of one instruction.
+macro_rules! t {
+    ($operands:ident; $($inst:tt)*) => {{
+        let mut asm = SimpleAssembler::new();
+        dynasm!(asm; .arch x64; $($inst)*);
+        Template::read(&asm.ops, Operands::$operands)
+    }};
+}
+
+const NO: Template = Template {
+    exists: false,
+    prefix: 0,
+    wide: 0,
+    map: 0,
+    opcode: 0,
+    digit: 0,
+    imm_len: 0,
+    vex: false,
+    byte_operands: 0,
+    with_imm8: 0,
+    with_accumulator: 0,
+    with_one: 0,
+};
+
+/// The templates of a family of forms, for the sizes 1, 2, 4 and 8. `$avx` says which of two to take.
+macro_rules! family {
+    ($avx:ident reg_rm $m:ident) => {
+        [t!(RegRm; $m al, [rax]).bytes(3), t!(RegRm; $m ax, [rax]), t!(RegRm; $m eax, [rax]), t!(RegRm; $m rax, [rax])]
+    };
+    ($avx:ident rm_reg $m:ident) => {
+        [t!(RmReg; $m [rax], al).bytes(3), t!(RmReg; $m [rax], ax), t!(RmReg; $m [rax], eax), t!(RmReg; $m [rax], rax)]
+    };
+    ($avx:ident rm $m:ident $($tail:tt)*) => {
+        [t!(Rm; $m BYTE [rax] $($tail)*).bytes(2), t!(Rm; $m WORD [rax] $($tail)*), t!(Rm; $m DWORD [rax] $($tail)*), t!(Rm; $m QWORD [rax] $($tail)*)]
+    };
+    ($avx:ident imm $m:ident) => {
+        [t!(Rm; $m BYTE [rax], 2).bytes(2), t!(Rm; $m WORD [rax], 0x1234), t!(Rm; $m DWORD [rax], 0x123456), t!(Rm; $m QWORD [rax], 0x123456)]
+    };
+    ($avx:ident acc_imm $m:ident) => {{
+        let (byte, word) = (t!(None; $m al, 2).opcode, t!(None; $m eax, 0x123456).opcode);
+        let [b, w, d, q] = family!($avx imm $m);
+        [Template { with_accumulator: byte, ..b }, Template { with_accumulator: word, ..w }, Template { with_accumulator: word, ..d }, Template { with_accumulator: word, ..q }]
+    }};
+    ($avx:ident alu_imm $m:ident) => {{
+        let with_imm8 = t!(Rm; $m DWORD [rax], BYTE 2).opcode;
+        let [b, w, d, q] = family!($avx acc_imm $m);
+        [b, Template { with_imm8, ..w }, Template { with_imm8, ..d }, Template { with_imm8, ..q }]
+    }};
+    ($avx:ident shift_imm $m:ident) => {
+        // dynasm has no form for a count of 1, whose opcode is two below that of the form for `cl`.
+        std::array::from_fn(|size| Template { with_one: family!($avx rm $m, cl)[size].opcode - 2, ..family!($avx rm $m, 2)[size] })
+    };
+    ($avx:ident imul_imm) => {{
+        let with_imm8 = t!(RegRm; imul eax, [rax], BYTE 2).opcode;
+        [NO, NO, Template { with_imm8, ..t!(RegRm; imul eax, [rax], 0x123456) }, Template { with_imm8, ..t!(RegRm; imul rax, [rax], 0x123456) }]
+    }};
+    ($avx:ident long $o:ident [$($dword:tt)*] [$($qword:tt)*]) => {
+        [NO, NO, t!($o; $($dword)*), t!($o; $($qword)*)]
+    };
+    ($avx:ident long_rm $m:ident $($tail:tt)*) => {
+        family!($avx long RegRm [$m eax, [rax] $($tail)*] [$m rax, [rax] $($tail)*])
+    };
+    ($avx:ident bmi_shift $m:ident) => {
+        family!($avx long RegRm [$m eax, [rax], eax] [$m rax, [rax], rax])
+    };
+    ($avx:ident each $o:ident $([$($inst:tt)*] $($bytes:literal)?)*) => {
+        [$(family!(@one $o [$($inst)*]) $(.bytes($bytes))?),*]
+    };
+    (@one $o:ident []) => { NO };
+    (@one $o:ident [$($inst:tt)*]) => { t!($o; $($inst)*) };
+    ($avx:ident only $o:ident $($inst:tt)*) => {
+        [t!($o; $($inst)*); 4]
+    };
+    // SSE and AVX: the mnemonics for singles and doubles, the operands, and those that AVX adds.
+    ($avx:ident float $s:ident $d:ident $vs:ident $vd:ident $($imm:literal)?) => {
+        if $avx {
+            family!($avx long RegRm [$vs xmm0, xmm0, xmm0 $(, $imm)?] [$vd xmm0, xmm0, xmm0 $(, $imm)?])
+        } else {
+            family!($avx long RegRm [$s xmm0, xmm0 $(, $imm)?] [$d xmm0, xmm0 $(, $imm)?])
+        }
+    };
+    ($avx:ident either [$($sse:tt)*] [$($vex:tt)*]) => {
+        if $avx { family!($avx $($vex)*) } else { family!($avx $($sse)*) }
+    };
+}
+
+macro_rules! forms {
+    ($($name:ident $operands:ident $($cpu:ident)? : [$($family:tt)*];)*) => {
+        /// An instruction with one pattern of operands, at any of its sizes. Float forms have the sizes
+        /// 4 and 8, for singles and doubles, and are VEX-encoded from [`Cpu::V3`] on.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[repr(u8)]
+        pub enum Form { $(#[doc = concat!("`", stringify!($($family)*), "`")] $name),* }
+
+        impl Form {
+            /// Every form.
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            /// The operands that it takes.
+            pub const fn operands(self) -> Operands {
+                match self { $(Self::$name => Operands::$operands),* }
+            }
+
+            /// The lowest CPU level that has it.
+            pub const fn cpu(self) -> Cpu {
+                match self { $(Self::$name => [$(Cpu::$cpu,)? Cpu::V2][0]),* }
+            }
+        }
+
+        fn assemble(avx: bool) -> Templates {
+            let rows: &[fn(bool) -> [Template; 4]] = &[$(|_avx| family!(_avx $($family)*)),*];
+            std::array::from_fn(|form| rows[form](avx))
+        }
+    };
+}
+
+forms! {
+    Add        RegRm: [reg_rm add];
+    Or         RegRm: [reg_rm or];
+    And        RegRm: [reg_rm and];
+    Sub        RegRm: [reg_rm sub];
+    Xor        RegRm: [reg_rm xor];
+    Cmp        RegRm: [reg_rm cmp];
+    Mov        RegRm: [reg_rm mov];
+    AddTo      RmReg: [rm_reg add];
+    OrTo       RmReg: [rm_reg or];
+    AndTo      RmReg: [rm_reg and];
+    SubTo      RmReg: [rm_reg sub];
+    XorTo      RmReg: [rm_reg xor];
+    Test       RmReg: [rm_reg test];
+    MovTo      RmReg: [rm_reg mov];
+    AddImm     RmImm: [alu_imm add];
+    OrImm      RmImm: [alu_imm or];
+    AndImm     RmImm: [alu_imm and];
+    SubImm     RmImm: [alu_imm sub];
+    XorImm     RmImm: [alu_imm xor];
+    CmpImm     RmImm: [alu_imm cmp];
+    TestImm    RmImm: [acc_imm test];
+    MovImm     RmImm: [imm mov];
+    ShlImm     RmImm: [shift_imm shl];
+    ShrImm     RmImm: [shift_imm shr];
+    SarImm     RmImm: [shift_imm sar];
+    RolImm     RmImm: [shift_imm rol];
+    ShlCl      Rm: [rm shl, cl];
+    ShrCl      Rm: [rm shr, cl];
+    SarCl      Rm: [rm sar, cl];
+    RolCl      Rm: [rm rol, cl];
+    RorCl      Rm: [rm ror, cl];
+    Neg        Rm: [rm neg];
+    Not        Rm: [rm not];
+    Inc        Rm: [rm inc];
+    Dec        Rm: [rm dec];
+    MulWide    Rm: [rm mul];
+    ImulWide   Rm: [rm imul];
+    Div        Rm: [rm div];
+    Idiv       Rm: [rm idiv];
+    Imul       RegRm: [long_rm imul];
+    ImulImm    RegRm: [imul_imm];
+    Lea        RegRm: [long_rm lea];
+    Popcnt     RegRm: [long_rm popcnt];
+    Bsf        RegRm: [long_rm bsf];
+    Bsr        RegRm: [long_rm bsr];
+    Lzcnt      RegRm V3: [long_rm lzcnt];
+    Tzcnt      RegRm V3: [long_rm tzcnt];
+    Rorx       RegRm V3: [long_rm rorx, 2];
+    Shlx       RegRmSecond V3: [bmi_shift shlx];
+    Shrx       RegRmSecond V3: [bmi_shift shrx];
+    Sarx       RegRmSecond V3: [bmi_shift sarx];
+    Andn       RegSecondRm V3: [long RegRm [andn eax, eax, [rax]] [andn rax, rax, [rax]]];
+    Bts        RmReg: [long RmReg [bts [rax], eax] [bts [rax], rax]];
+    Bt         RmReg: [long RmReg [bt [rax], eax] [bt [rax], rax]];
+    BtcImm     RmImm: [long Rm [btc DWORD [rax], 2] [btc QWORD [rax], 2]];
+    Xchg       RmReg: [long RmReg [xchg [rax], eax] [xchg [rax], rax]];
+    Cmovo      RegRm: [long_rm cmovo];
+    Seto       Rm: [each Rm [seto BYTE [rax]] 2 [] [] []];
+    Movzx      RegRm: [each RegRm [movzx eax, BYTE [rax]] 2 [movzx eax, WORD [rax]] [mov eax, [rax]] []];
+    Movsx32    RegRm: [each RegRm [movsx eax, BYTE [rax]] 2 [movsx eax, WORD [rax]] [] []];
+    Movsx64    RegRm: [each RegRm [movsx rax, BYTE [rax]] 2 [movsx rax, WORD [rax]] [movsxd rax, DWORD [rax]] []];
+    CallRm     Rm: [each Rm [] [] [] [call QWORD [rax]]];
+    JmpRm      Rm: [each Rm [] [] [] [jmp QWORD [rax]]];
+    Bswap      Opcode: [long Opcode [bswap eax] [bswap rax]];
+    Push       Opcode: [each Opcode [] [] [] [push rax]];
+    Pop        Opcode: [each Opcode [] [] [] [pop rax]];
+    XchgRax    Opcode: [each Opcode [] [] [] [xchg rax, rax]];
+    MovConst   Opcode: [long Opcode [mov eax, 0x123456] [mov rax, QWORD 0x123456789a]];
+    SignToRdx  None: [long None [cdq] [cqo]];
+    Ret        None: [only None ret];
+    RetPop     None: [only None ret 8];
+    Ud2        None: [only None ud2];
+    Nop        None: [only None nop];
+    Int3       None: [only None int3];
+
+    FAdd       RegSecondRm: [float addss addsd vaddss vaddsd];
+    FSub       RegSecondRm: [float subss subsd vsubss vsubsd];
+    FMul       RegSecondRm: [float mulss mulsd vmulss vmulsd];
+    FDiv       RegSecondRm: [float divss divsd vdivss vdivsd];
+    FMin       RegSecondRm: [float minss minsd vminss vminsd];
+    FMax       RegSecondRm: [float maxss maxsd vmaxss vmaxsd];
+    FSqrt      RegSecondRm: [float sqrtss sqrtsd vsqrtss vsqrtsd];
+    FRound     RegSecondRm: [float roundss roundsd vroundss vroundsd 2];
+    FCmp       RegSecondRm: [float cmpss cmpsd vcmpss vcmpsd 2];
+    FResize    RegSecondRm: [float cvtss2sd cvtsd2ss vcvtss2sd vcvtsd2ss];
+    FAnd       RegSecondRm: [float andps andps vandps vandps];
+    FOr        RegSecondRm: [float orps orps vorps vorps];
+    FXor       RegSecondRm: [float xorps xorps vxorps vxorps];
+    Ucomi      RegRm: [either [long RegRm [ucomiss xmm0, xmm0] [ucomisd xmm0, xmm0]] [long RegRm [vucomiss xmm0, xmm0] [vucomisd xmm0, xmm0]]];
+    FLoad      RegRm: [either [long RegRm [movss xmm0, DWORD [rax]] [movsd xmm0, QWORD [rax]]] [long RegRm [vmovss xmm0, DWORD [rax]] [vmovsd xmm0, QWORD [rax]]]];
+    FStore     RmReg: [either [long RmReg [movss DWORD [rax], xmm0] [movsd QWORD [rax], xmm0]] [long RmReg [vmovss DWORD [rax], xmm0] [vmovsd QWORD [rax], xmm0]]];
+    VLoad      RegRm: [either [only RegRm movups xmm0, [rax]] [only RegRm vmovups xmm0, [rax]]];
+    VStore     RmReg: [either [only RmReg movups [rax], xmm0] [only RmReg vmovups [rax], xmm0]];
+    ToXmm      RegRm: [either [long RegRm [movd xmm0, eax] [movq xmm0, rax]] [long RegRm [vmovd xmm0, eax] [vmovq xmm0, rax]]];
+    FromXmm    RmReg: [either [long RmReg [movd eax, xmm0] [movq rax, xmm0]] [long RmReg [vmovd eax, xmm0] [vmovq rax, xmm0]]];
+    I32ToF     RegSecondRm: [either [long RegRm [cvtsi2ss xmm0, eax] [cvtsi2sd xmm0, eax]] [long RegRm [vcvtsi2ss xmm0, xmm0, eax] [vcvtsi2sd xmm0, xmm0, eax]]];
+    I64ToF     RegSecondRm: [either [long RegRm [cvtsi2ss xmm0, rax] [cvtsi2sd xmm0, rax]] [long RegRm [vcvtsi2ss xmm0, xmm0, rax] [vcvtsi2sd xmm0, xmm0, rax]]];
+    FToI32     RegRm: [either [long RegRm [cvttss2si eax, xmm0] [cvttsd2si eax, xmm0]] [long RegRm [vcvttss2si eax, xmm0] [vcvttsd2si eax, xmm0]]];
+    FToI64     RegRm: [either [long RegRm [cvttss2si rax, xmm0] [cvttsd2si rax, xmm0]] [long RegRm [vcvttss2si rax, xmm0] [vcvttsd2si rax, xmm0]]];
+}
+
+pub(super) type Templates = [[Template; 4]; Form::ALL.len()];
+
+/// The templates for `cpu`, by form and by the logarithm of the size.
+pub(super) fn templates(cpu: Cpu) -> &'static Templates {
+    static LEVELS: [LazyLock<Templates>; 2] =
+        [LazyLock::new(|| assemble(false)), LazyLock::new(|| assemble(true))];
+    &LEVELS[cpu as usize]
+}
+
+impl Form {
+    /// Whether the form exists for operands of `size` bytes.
+    pub fn has_size(self, size: u8) -> bool {
+        templates(Cpu::V3)[self as usize]
+            .get(size.trailing_zeros() as usize)
+            .is_some_and(|template| template.exists)
+    }
+}

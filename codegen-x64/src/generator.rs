@@ -1,0 +1,101 @@
+//! The three steps from SSA to bytes, over buffers that are kept between functions.
+
+use crate::lower::Lowered;
+use crate::{Code, CodegenError, Target, emit, lower};
+use davit_ir_core::{Declarations, FuncId, IrError};
+use davit_ir_lir::{Allocation, Listing};
+use davit_ir_ssa::Body;
+use davit_regalloc::{Allocator, checker};
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Progress {
+    #[default]
+    Nothing,
+    Lowered,
+    Allocated,
+}
+
+/// Generates code for one function after another: call `lower`, `allocate` and `emit`, in that order.
+#[derive(Default)]
+pub struct CodeGenerator {
+    progress: Progress,
+    function: Option<(Arc<Declarations>, FuncId)>,
+    lowering: lower::Buffers,
+    lowered: Lowered,
+    allocator: Allocator,
+    allocation: Allocation,
+    emission: emit::Buffers,
+    code: Code,
+    annotations: Vec<(u32, String)>,
+}
+
+impl CodeGenerator {
+    /// Selects instructions for `body`, which must have no edits pending.
+    pub fn lower(&mut self, target: &Target, body: &Body) -> Result<(), CodegenError> {
+        let func = body.func();
+        match &mut self.function {
+            Some((decls, id)) if Arc::ptr_eq(decls, &func.decls) => *id = func.id,
+            other => *other = Some((func.decls.clone(), func.id)),
+        }
+        self.progress = Progress::Nothing;
+        lower::lower(target, body, &mut self.lowering, &mut self.lowered)?;
+        self.progress = Progress::Lowered;
+        Ok(())
+    }
+
+    /// Allocates registers, and with `check`, proves the result right with the symbolic checker.
+    ///
+    /// # Panics
+    /// If no function has just been lowered.
+    pub fn allocate(&mut self, check: bool) -> Result<(), CodegenError> {
+        assert!(
+            std::mem::take(&mut self.progress) == Progress::Lowered,
+            "`allocate` follows a successful `lower`"
+        );
+        let Lowered { lir, machine, .. } = &mut self.lowered;
+        let before = check.then(|| lir.clone());
+        let allocated = self.allocator.run(machine, lir, &mut self.allocation);
+        let outcome = allocated
+            .map_err(|error| (format!("source position {}", lir.insts[error.inst].origin), error.to_string()))
+            .and_then(|()| {
+                let checked =
+                    before.map_or(Ok(()), |before| checker::check(machine, &before, lir, &self.allocation));
+                checked.map_err(|error| ("after register allocation".into(), error.to_string()))
+            });
+        outcome.map_err(|(place, cause)| self.error(place, cause))?;
+        self.progress = Progress::Allocated;
+        Ok(())
+    }
+
+    /// Encodes the function. With `annotate`, also records [`CodeGenerator::annotations`].
+    ///
+    /// # Panics
+    /// If no function has been allocated.
+    pub fn emit(&mut self, annotate: bool) -> Result<&Code, CodegenError> {
+        assert!(self.progress == Progress::Allocated, "`emit` follows a successful `allocate`");
+        self.annotations.clear();
+        let annotations = annotate.then_some(&mut self.annotations);
+        match emit::emit(&self.lowered, &self.allocation, &mut self.emission, &mut self.code, annotations) {
+            Ok(()) => Ok(&self.code),
+            Err(cause) => Err(self.error("as a whole".into(), cause.into())),
+        }
+    }
+
+    /// The machine IR as it is now.
+    pub fn listing(&self) -> Listing<'_> {
+        let allocation = (self.progress == Progress::Allocated).then_some(&self.allocation);
+        Listing { func: &self.lowered.lir, machine: &self.lowered.machine, allocation }
+    }
+
+    /// The blocks, machine instructions and moves behind the code, each with its offset, in ascending order.
+    pub fn annotations(&self) -> &[(u32, String)] {
+        &self.annotations
+    }
+
+    fn error(&self, place: String, cause: String) -> CodegenError {
+        let function =
+            self.function.as_ref().map_or_else(String::new, |(decls, id)| decls.functions[*id].name.clone());
+        IrError { function, place, cause, value: None }.into()
+    }
+}

@@ -1,0 +1,278 @@
+//! Lowers the entry, calls and returns, by the rules of their conventions.
+
+use super::Lower;
+use super::operands::size;
+use crate::convention::{Assigner, Passed};
+use crate::opcodes::{INCOMING, OUTGOING, Op};
+use crate::registers::{FLOAT, GENERAL, NAMES, RBP};
+use crate::{Convention, Target};
+use cranelift_entity::EntityRef;
+use davit_ir_core::{CallConv, Linkage, Node, Opcode, Signature, Type, Value};
+use davit_ir_lir::{Address, Machine, Operand, OperandKind, PReg, RegSet, Role, VReg};
+use smallvec::SmallVec;
+
+/// The stack that `memmove` and `memset` may use.
+const LIBRARY_HEADROOM: u32 = 256;
+
+/// The convention of `signature`, if the two suit each other and the target.
+pub(super) fn convention_of<'a>(
+    target: &'a Target,
+    signature: &Signature,
+) -> Result<&'a Convention, &'static str> {
+    let convention =
+        target.convention(signature.conv).ok_or("the target has no calling convention with this number")?;
+    let pinned = signature.params.get(..convention.pinned.len());
+    if !pinned.is_some_and(|types| types.iter().all(|ty| ty.bytes() == 8 && !ty.is_float())) {
+        return Err(
+            "the convention's pinned registers need as many leading parameters of type i64, ptr or ref",
+        );
+    }
+    let mut jobs = [&convention.pinned, &convention.params[0], &convention.results[0]].into_iter().flatten();
+    if target.frame_pointers && jobs.any(|&reg| reg == RBP) {
+        return Err("the convention uses rbp, which holds the frame pointer");
+    }
+    Ok(convention)
+}
+
+pub(super) fn machine(target: &Target, convention: &Convention) -> Machine {
+    let frame_pointer = if target.frame_pointers { RBP.into() } else { RegSet::EMPTY };
+    let general = GENERAL - RegSet::of(&convention.pinned) - frame_pointer;
+    Machine { names: &NAMES, allocatable: [general, FLOAT], callee_saved: convention.preserved & general }
+}
+
+fn stack(slot: u32, offset: u32) -> Address {
+    Address::at(Operand::new(OperandKind::Slot, slot), offset as i32)
+}
+
+/// Hands out the places of the parameters, and gives the register of the hidden result pointer if there is one.
+fn param_places<'a>(convention: &'a Convention, results: &[Type]) -> (Assigner<'a>, Option<Passed>) {
+    let mut places = Assigner::params(convention);
+    let hidden = convention.returns_in_memory(results).then(|| Passed::Reg(places.take_hidden_pointer()));
+    (places, hidden)
+}
+
+impl Lower<'_> {
+    pub fn entry(&mut self) {
+        let (signature, convention) = (self.func.signature(), self.convention);
+        let (mut places, hidden) = param_places(convention, &signature.results);
+        self.out.lir.origin = 0;
+        let mut incoming = SmallVec::<[_; 8]>::new();
+        incoming.extend(hidden.zip(self.result_pointer).map(|(place, vreg)| (place, Type::Ptr, vreg)));
+        for (index, &ty) in signature.params.iter().enumerate() {
+            let place = places.next(ty);
+            incoming.extend(self.buffers.info[index].vreg.map(|vreg| (place, ty, vreg)));
+        }
+        self.out.popped = if convention.callee_pops { places.stack_bytes() } else { 0 };
+        let defs = self.landing_registers(convention, &incoming);
+        defs.iter()
+            .fold(self.op(Op::Entry, 0), |entry, &def| {
+                entry.operand_as(Role::DEF.fixed(def.0), Operand::virt(def.1))
+            })
+            .finish();
+        self.receive(&incoming, &defs, |offset| stack(INCOMING, offset));
+    }
+
+    /// For those of `values` that arrive in allocatable registers: each register, and what is defined in it.
+    fn landing_registers(
+        &mut self,
+        convention: &Convention,
+        values: &[(Passed, Type, VReg)],
+    ) -> SmallVec<[(PReg, VReg); 8]> {
+        let allocatable = self.out.machine.allocatable[0] | FLOAT;
+        let landing = |&(place, ty, vreg): &(Passed, Type, VReg)| match place {
+            Passed::Reg(reg) if allocatable.contains(reg) => {
+                Some((reg, if convention.foreign && ty == Type::I32 { self.temp(ty) } else { vreg }))
+            }
+            _ => None,
+        };
+        values.iter().filter_map(landing).collect()
+    }
+
+    /// Completes the `values` that have not `landed` in their own registers.
+    fn receive(
+        &mut self,
+        values: &[(Passed, Type, VReg)],
+        landed: &[(PReg, VReg)],
+        memory: impl Fn(u32) -> Address,
+    ) {
+        for &(place, ty, vreg) in values {
+            let op = if size(ty) == 4 { Op::Movzx } else { Op::Mov };
+            match place {
+                Passed::Stack(offset) => {
+                    let op = if ty.is_float() { Op::FLoad } else { op };
+                    self.op(op, ty.bytes() as u8).reg(vreg).address(memory(offset)).finish();
+                }
+                Passed::Reg(reg) | Passed::Pinned(reg) => {
+                    let source = landed
+                        .iter()
+                        .find(|def| def.0 == reg)
+                        .map_or(Operand::physical(reg), |def| Operand::virt(def.1));
+                    if source.vreg() != Some(vreg) {
+                        self.op(op, size(ty)).reg(vreg).operand(source).finish();
+                    }
+                }
+            }
+        }
+    }
+
+    /// Readies `value` for `place`: stores it if that is in memory, and else adds it to the passed operands.
+    fn pass(
+        &mut self,
+        convention: &Convention,
+        value: Value,
+        place: Passed,
+        memory: impl Fn(u32) -> Address,
+    ) {
+        let ty = self.func.ty(value);
+        let operand = match place {
+            Passed::Pinned(reg) if self.convention.pinned.get(value.index()) == Some(&reg) => return,
+            _ if convention.foreign && ty.bytes() < 4 => self.extended(value, false, 4),
+            Passed::Stack(_) if !ty.is_float() => self.reg_or_imm(value),
+            _ if convention.foreign => Operand::virt(self.low(value)),
+            _ => Operand::virt(self.clean(value)),
+        };
+        match place {
+            Passed::Stack(offset) => {
+                let op = if ty.is_float() { Op::FStore } else { Op::Store };
+                self.op(op, size(ty)).address(memory(offset)).operand(operand).finish();
+            }
+            _ => self.buffers.passed.push((place, operand)),
+        }
+    }
+
+    pub fn ret(&mut self, node: &Node) {
+        let (func, convention) = (self.func, self.convention);
+        let (mut params, hidden) = param_places(convention, &func.signature().results);
+        for &ty in &func.signature().params {
+            params.next(ty);
+        }
+        let mut places = Assigner::results(convention, params.stack_bytes());
+        self.buffers.passed.clear();
+        if hidden.is_some() {
+            let pointer = Operand::virt(self.result_pointer.unwrap_or_else(|| self.temp(Type::Ptr)));
+            self.result_pointer = pointer.vreg();
+            for (&value, offset) in func.operands(node).iter().zip((0..).step_by(8)) {
+                self.pass(convention, value, Passed::Stack(offset), |offset| {
+                    Address::at(pointer, offset as i32)
+                });
+            }
+            self.buffers.passed.push((places.next(Type::Ptr), pointer));
+        } else {
+            for &value in func.operands(node) {
+                self.pass(convention, value, places.next(func.ty(value)), |offset| stack(INCOMING, offset));
+            }
+        }
+        let mut ret = self.out.lir.build(Op::Ret as u16, 0);
+        for &(place, operand) in &self.buffers.passed {
+            ret = ret.operand_as(Role::USE.fixed(place.reg()), operand);
+        }
+        ret.finish();
+    }
+
+    pub fn call(&mut self, inst: Value, node: &Node) {
+        let func = self.func;
+        let signature = func.call_signature(node).expect("a checked call has a signature");
+        let convention = match convention_of(self.target, signature) {
+            Ok(convention) => convention,
+            Err(cause) => return self.error = Some((inst, cause)),
+        };
+        let (mut args, mut headroom) = (func.operands(node), convention.headroom);
+        let callee = match node.op {
+            Opcode::Call => {
+                headroom *= u32::from(func.decls.functions[node.func()].linkage == Linkage::Import);
+                Operand::new(OperandKind::Symbol, node.func().as_u32())
+            }
+            Opcode::CallIndirect => {
+                Operand::virt(self.low(*args.split_off_first().expect("a checked call has a callee")))
+            }
+            _ => {
+                let (table, entry) = func.method_offsets(node);
+                let receiver = self.reg(args[0]);
+                let table = self.unary(Op::Mov, 8, Type::Ptr, Address::at(receiver, table));
+                Operand::virt(self.unary(Op::Mov, 8, Type::Ptr, Address::at(Operand::virt(table), entry)))
+            }
+        };
+        self.call_with(convention, callee, headroom, args, &signature.results, inst);
+    }
+
+    /// Calls `memmove` or `memset`.
+    pub fn call_library(&mut self, symbol: u32, args: &[Value]) {
+        let convention = self.target.convention(CallConv::C).expect("every target has the C convention");
+        self.call_with(
+            convention,
+            Operand::new(OperandKind::Symbol, symbol),
+            LIBRARY_HEADROOM,
+            args,
+            &[],
+            Value::MISSING,
+        );
+    }
+
+    fn call_with(
+        &mut self,
+        convention: &Convention,
+        callee: Operand,
+        headroom: u32,
+        args: &[Value],
+        results: &[Type],
+        inst: Value,
+    ) {
+        let (mut params, hidden) = param_places(convention, results);
+        self.buffers.passed.clear();
+        if headroom != 0 {
+            self.op(Op::Probe, 8).imm(headroom as i32).finish();
+        }
+        for &value in args {
+            self.pass(convention, value, params.next(self.func.ty(value)), |offset| stack(OUTGOING, offset));
+        }
+        let param_bytes = params.stack_bytes();
+        let mut places = if let Some(place) = hidden {
+            let pointer = self.unary(Op::Lea, 8, Type::Ptr, stack(OUTGOING, param_bytes));
+            self.buffers.passed.push((place, Operand::virt(pointer)));
+            Assigner::in_memory(param_bytes)
+        } else {
+            Assigner::results(convention, param_bytes)
+        };
+        let mut returned = SmallVec::<[_; 4]>::new();
+        for (index, &ty) in results.iter().enumerate() {
+            let place = places.next(ty);
+            returned.extend(self.buffers.info[inst.index() + index].vreg.map(|vreg| (place, ty, vreg)));
+        }
+        self.out.outgoing = self.out.outgoing.max(places.stack_bytes());
+
+        // Our own pinned registers are not allocated, so any that the call needs or destroys are saved here.
+        let (own, allocatable) =
+            (RegSet::of(&self.convention.pinned), self.out.machine.allocatable[0] | FLOAT);
+        let passed_in: RegSet = self.buffers.passed.iter().map(|entry| entry.0.reg()).collect();
+        let disturbed = (own - convention.survivors()) | (own & passed_in);
+        let saved: SmallVec<[_; 2]> = disturbed
+            .iter()
+            .map(|reg| (reg, self.unary(Op::Mov, 8, Type::Ptr, Operand::physical(reg))))
+            .collect();
+        for &(place, operand) in self.buffers.passed.iter().filter(|entry| own.contains(entry.0.reg())) {
+            self.out
+                .lir
+                .build(Op::Mov as u16, 8)
+                .operand(Operand::physical(place.reg()))
+                .operand(operand)
+                .finish();
+        }
+
+        let (defs, clobbers) =
+            (self.landing_registers(convention, &returned), allocatable - convention.survivors());
+        let popped = if convention.callee_pops { param_bytes } else { 0 };
+        self.out.clobbered = Some(self.out.clobbered.unwrap_or_default() | clobbers);
+        let mut call = self.out.lir.build(Op::Call as u16, 8).operand(callee).imm(popped as i32);
+        for &(place, operand) in self.buffers.passed.iter().filter(|entry| !own.contains(entry.0.reg())) {
+            call = call.operand_as(Role::USE.fixed(place.reg()), operand);
+        }
+        for &(reg, vreg) in &defs {
+            call = call.operand_as(Role::DEF.fixed(reg), Operand::virt(vreg));
+        }
+        call.operand(Operand::clobbers(clobbers)).finish();
+        self.receive(&returned, &defs, |offset| stack(OUTGOING, offset));
+        for (reg, vreg) in saved {
+            self.op(Op::Mov, 8).operand(Operand::physical(reg)).reg(vreg).finish();
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! The vocabulary of lowering: the ways to define a value, and to use one as a register, an immediate or memory.
+
+use super::Lower;
+use crate::opcodes::Op;
+use cranelift_entity::EntityRef;
+use davit_ir_core::{MemFlags, Node, Opcode, TrapCode, Type, Value};
+use davit_ir_lir::{Address, InstBuilder, InstData, Operand, OperandKind, RegClass, VReg};
+use davit_ir_ssa::fold::possible_bits;
+
+/// A source operand.
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    /// A register or an immediate.
+    Plain(Operand),
+    /// Memory. If it may fault, the source position of the absorbed load that reads it.
+    Memory(Address, Option<u32>),
+}
+
+impl From<Operand> for Source {
+    #[inline]
+    fn from(operand: Operand) -> Self {
+        Self::Plain(operand)
+    }
+}
+
+impl From<VReg> for Source {
+    #[inline]
+    fn from(vreg: VReg) -> Self {
+        Self::Plain(Operand::virt(vreg))
+    }
+}
+
+impl From<Address> for Source {
+    fn from(address: Address) -> Self {
+        Self::Memory(address, None)
+    }
+}
+
+pub(super) trait WithSource {
+    fn source(self, source: impl Into<Source>) -> Self;
+}
+
+impl WithSource for InstBuilder<'_> {
+    #[inline(always)]
+    fn source(self, source: impl Into<Source>) -> Self {
+        match source.into() {
+            Source::Plain(operand) => self.operand(operand),
+            Source::Memory(address, None) => self.address(address),
+            Source::Memory(address, Some(origin)) => {
+                self.address(address).trap(TrapCode::MEMORY_FAULT.0).origin(origin)
+            }
+        }
+    }
+}
+
+/// The size at which arithmetic on `ty` is done.
+#[inline]
+pub(super) fn size(ty: Type) -> u8 {
+    ty.bytes().max(4) as u8
+}
+
+#[inline]
+pub(super) fn class(ty: Type) -> RegClass {
+    if ty.is_float() { RegClass::Float } else { RegClass::Int }
+}
+
+#[inline]
+pub(super) fn trap_of(access: &Node) -> u16 {
+    if access.access().has(MemFlags::TRAPS) { TrapCode::MEMORY_FAULT.0 } else { InstData::NO_TRAP }
+}
+
+impl Lower<'_> {
+    /// A register for an intermediate result.
+    #[inline]
+    pub fn temp(&mut self, ty: Type) -> VReg {
+        self.out.lir.vreg(class(ty), size(ty))
+    }
+
+    /// The register that the instruction for `value` defines.
+    #[inline]
+    pub fn def(&mut self, value: Value) -> VReg {
+        self.buffers.info[value.index()].vreg.expand().unwrap_or_else(|| {
+            let vreg = self.temp(self.func.ty(value));
+            self.buffers.info[value.index()].vreg = vreg.into();
+            vreg
+        })
+    }
+
+    #[inline]
+    pub fn is_wanted(&self, value: Value) -> bool {
+        self.buffers.info[value.index()].vreg.is_some()
+    }
+
+    #[inline]
+    pub fn constant(&mut self, ty: Type, bits: u64) -> VReg {
+        self.out.lir.constant(class(ty), size(ty), bits)
+    }
+
+    /// `value` in a virtual register of its own size.
+    #[inline]
+    pub fn exact(&mut self, value: Value) -> VReg {
+        match self.func[value].op {
+            Opcode::Const | Opcode::DataAddr | Opcode::SlotAddr | Opcode::Param => self.floating(value),
+            _ => self.def(value),
+        }
+    }
+
+    fn floating(&mut self, value: Value) -> VReg {
+        let node = &self.func[value];
+        if let Some(bits) = self.bits(value) {
+            if self.buffers.info[value.index()].epoch != self.scope {
+                let vreg = self.constant(node.ty, bits).into();
+                self.buffers.info[value.index()] =
+                    super::Info { epoch: self.scope, vreg, ..self.buffers.info[value.index()] };
+            }
+        } else if node.op == Opcode::SlotAddr {
+            let vreg = self.temp(node.ty);
+            self.op(Op::Lea, 8)
+                .reg(vreg)
+                .address(Address::at(Operand::new(OperandKind::Slot, node.slot().as_u32()), 0))
+                .finish();
+            return vreg;
+        } else if let Some(&pinned) = self.convention.pinned.get(node.index()) {
+            return self.unary(Op::Mov, 8, node.ty, Operand::physical(pinned));
+        }
+        self.def(value)
+    }
+
+    /// The bits of a constant, or the address of constant data.
+    #[inline]
+    pub fn bits(&self, value: Value) -> Option<u64> {
+        let node = &self.func[value];
+        node.as_const().or_else(|| {
+            (node.op == Opcode::DataAddr).then(|| self.func.decls.data[node.data()].bytes.as_ptr() as u64)
+        })
+    }
+
+    /// A virtual register whose low bits are `value`. It may be wider, with anything above.
+    #[inline]
+    pub fn low(&mut self, value: Value) -> VReg {
+        let node = &self.func[value];
+        match node.op {
+            Opcode::Trunc => self.exact(node.args[0]),
+            Opcode::ZExt if self.func.ty(node.args[0]) == Type::I32 => self.clean(node.args[0]),
+            _ => self.exact(value),
+        }
+    }
+
+    /// A virtual register that holds `value`, with a zero upper half if that is an `i32`.
+    #[inline]
+    pub fn clean(&mut self, value: Value) -> VReg {
+        let node = &self.func[value];
+        match node.op {
+            Opcode::Trunc if node.ty == Type::I32 && possible_bits(self.func, node.args[0]) >> 32 != 0 => {
+                self.def(value)
+            }
+            _ => self.low(value),
+        }
+    }
+
+    /// Like [`Lower::low`] for an operand that is only read, so a pinned register will do.
+    #[inline]
+    pub fn reg(&mut self, value: Value) -> Operand {
+        match self.convention.pinned.get(value.index()) {
+            Some(&pinned) => Operand::physical(pinned),
+            None => Operand::virt(self.low(value)),
+        }
+    }
+
+    /// `value` as a sign-extended immediate.
+    #[inline]
+    pub fn imm(&self, value: Value) -> Option<i32> {
+        let node = &self.func[value];
+        node.as_const().and_then(|bits| i32::try_from(node.ty.signed(bits)).ok())
+    }
+
+    #[inline]
+    pub fn reg_or_imm(&mut self, value: Value) -> Operand {
+        self.imm(value).map_or_else(|| self.reg(value), Operand::imm)
+    }
+
+    /// The node of `value`, if it has the opcode `op`, is in this block and has no other use.
+    #[inline]
+    pub fn sole(&self, value: Value, op: Opcode) -> Option<Node> {
+        let (node, info) = (self.func[value], &self.buffers.info[value.index()]);
+        (node.op == op && info.uses == 1 && info.epoch <= self.block_epoch).then_some(node)
+    }
+
+    /// The load that gives `value`, if the current instruction can perform it instead.
+    #[inline]
+    pub fn foldable(&self, value: Value) -> Option<Node> {
+        self.sole(value, Opcode::Load).filter(|load| {
+            self.buffers.info[value.index()].epoch == self.epoch && !load.access().has(MemFlags::VOLATILE)
+        })
+    }
+
+    /// Whether `value` is a foldable load of exactly `bytes`.
+    #[inline]
+    pub fn is_memory(&self, value: Value, bytes: u8) -> bool {
+        self.foldable(value).is_some_and(|load| load.access().bytes() == u32::from(bytes))
+    }
+
+    /// Makes the foldable load `value` part of the current instruction.
+    pub fn absorb(&mut self, value: Value) -> Source {
+        let load = self.func[value];
+        self.buffers.info[value.index()].absorbed = true;
+        Source::Memory(
+            self.address(load.args[0], load.offset()),
+            load.access().has(MemFlags::TRAPS).then(|| self.func.positions[value.index()].0),
+        )
+    }
+
+    /// `value` for an operand that reads `bytes` from a register or memory.
+    #[inline]
+    pub fn reg_or_mem(&mut self, value: Value, bytes: u8) -> Source {
+        if self.is_memory(value, bytes) { self.absorb(value) } else { self.reg(value).into() }
+    }
+
+    #[inline]
+    pub fn reg_mem_or_imm(&mut self, value: Value, bytes: u8) -> Source {
+        self.imm(value).map_or_else(|| self.reg_or_mem(value, bytes), |imm| Operand::imm(imm).into())
+    }
+
+    /// A register with the integer `value` extended to at least `bytes`.
+    pub fn extended(&mut self, value: Value, signed: bool, bytes: u8) -> Operand {
+        let ty = self.func.ty(value);
+        let wide = if bytes == 8 { Type::I64 } else { Type::I32 };
+        if let Some(bits) = self.func.constant(value).filter(|_| ty != wide) {
+            return Operand::virt(
+                self.constant(wide, if signed { ty.signed(bits) as u64 & wide.mask() } else { bits }),
+            );
+        }
+        if ty.bytes() >= u32::from(bytes) || ty == Type::I32 && !signed {
+            return Operand::virt(self.clean(value));
+        }
+        let source = self.reg(value);
+        Operand::virt(self.unary(extension(signed, wide), ty.bytes() as u8, wide, source))
+    }
+
+    /// A 16-byte entry of the constant pool.
+    pub fn pooled(&mut self, bits: u128) -> Operand {
+        self.out.lir.pool.push(bits);
+        Operand::new(OperandKind::Pool, self.out.lir.pool.len() as u32 - 1)
+    }
+
+    /// Emits `op` from `source` into a new register of type `ty`.
+    pub fn unary(&mut self, op: Op, size: u8, ty: Type, source: impl Into<Source>) -> VReg {
+        let def = self.temp(ty);
+        self.op(op, size).reg(def).source(source).finish();
+        def
+    }
+
+    /// Emits `def = left op right`.
+    #[inline]
+    pub fn binary_into(&mut self, op: Op, size: u8, def: VReg, left: VReg, right: impl Into<Source>) {
+        self.op(op, size).reg(def).reg(left).source(right).finish();
+    }
+
+    /// Emits `left op right` into a new register of type `ty`.
+    pub fn binary(&mut self, op: Op, ty: Type, left: VReg, right: impl Into<Source>) -> VReg {
+        let def = self.temp(ty);
+        self.binary_into(op, size(ty), def, left, right);
+        def
+    }
+}
+
+/// The opcode that extends to `to`.
+#[inline]
+pub(super) fn extension(signed: bool, to: Type) -> Op {
+    match (signed, to.bytes()) {
+        (false, _) => Op::Movzx,
+        (true, 8) => Op::Movsx64,
+        (true, _) => Op::Movsx32,
+    }
+}

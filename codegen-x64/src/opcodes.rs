@@ -1,0 +1,218 @@
+//! The x86-64 opcodes of the machine IR: one row gives the roles of the operands, the effect on the flags,
+//! and how the instruction is emitted.
+//!
+//! An `i32` in a register always has a zero upper half, while the bits above an `i8` or `i16` are garbage.
+
+use crate::Cpu;
+use crate::encode::{Cond, Form};
+use crate::registers::{RAX, RCX, RDX};
+use davit_ir_lir::{Descriptor, FlagsEffect, RegClass, Role, Traits};
+
+/// How an opcode's operands map onto instruction forms.
+#[derive(Clone, Copy)]
+pub(crate) enum Pattern {
+    /// `def, tied, source`, where an immediate source takes the second form.
+    Binary(Form, Form),
+    /// `target, source` with no definition, where an immediate source takes the second form.
+    Update(Form, Form),
+    /// `reg, r/m`: a definition or a compared register, and a source.
+    Pair(Form),
+    /// `def, r/m, imm`.
+    PairImm(Form),
+    /// `def, tied`; any further operand is implied by the form.
+    InPlace(Form),
+    /// `def, first, r/m`, with the variant as the immediate if there is one.
+    Ternary(Form),
+    /// `def, r/m, count`.
+    Counted(Form),
+    /// `def, source` for a float operation that keeps the rest of its destination.
+    Merging(Form),
+    /// Code of its own in the emitter.
+    Special,
+}
+
+const DEF: Role = Role::DEF;
+const USE: Role = Role::USE;
+const ANY: Role = Role::ANY;
+const TEMP: Role = Role::temp(RegClass::Int);
+const TIED: [Role; 3] = [DEF.tied(), USE.tied(), ANY];
+const TIED_REG: [Role; 3] = [DEF.tied(), USE.tied(), USE];
+const TIED_CL: [Role; 3] = [DEF.tied(), USE.tied(), USE.fixed(RCX)];
+const WIDE: [Role; 4] = [DEF.fixed(RAX), DEF.fixed(RDX), USE.fixed(RAX), ANY];
+const DIVIDE: [Role; 4] = [DEF.fixed(RAX), DEF.fixed(RDX).early(), USE.fixed(RAX), ANY];
+
+macro_rules! opcodes {
+    ($($name:ident $text:literal $roles:expr $(=> $avx:expr)?, $flags:ident [$($trait:ident)*] $pattern:expr;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[repr(u16)]
+        pub(crate) enum Op { $($name),* }
+
+        const COUNT: usize = [$($text),*].len();
+        pub(crate) static OPS: [(Op, Pattern); COUNT] = {
+            use {Form as F, Pattern::*};
+            [$((Op::$name, $pattern)),*]
+        };
+
+        const fn rows(avx: bool) -> [Descriptor; COUNT] {
+            [$(Descriptor {
+                name: $text,
+                roles: { const CHOICES: &[&[Role]] = &[&$roles $(, &$avx)?]; CHOICES[avx as usize % CHOICES.len()] },
+                flags: FlagsEffect::$flags,
+                traits: Traits::empty()$(.union(Traits::$trait))*,
+            }),*]
+        }
+    };
+}
+
+opcodes! {
+    // A copy or load; the definition may be a pinned register.
+    Mov       "mov"       [DEF, ANY], None [COPIES] Special;
+    // For extensions, the size is the source's.
+    Movzx     "movzx"     [DEF, ANY], None [COPIES] Pair(F::Movzx);
+    Movsx32   "movsx32"   [DEF, ANY], None [COPIES] Pair(F::Movsx32);
+    Movsx64   "movsx64"   [DEF, ANY], None [COPIES] Pair(F::Movsx64);
+    Store     "store"     [USE, USE], None [ESSENTIAL] Update(F::MovTo, F::MovImm);
+    Lea       "lea"       [DEF, USE], None [] Pair(F::Lea);
+    Symbol    "symbol"    [DEF, USE], None [] Special;
+
+    Add       "add"       TIED, Invalidates [COMMUTES UNTIES] Special;
+    AddFlags  "add_flags" TIED, Sets [COMMUTES] Binary(F::Add, F::AddImm);
+    Sub       "sub"       TIED, Sets [] Binary(F::Sub, F::SubImm);
+    And       "and"       TIED, Sets [COMMUTES] Binary(F::And, F::AndImm);
+    Or        "or"        TIED, Sets [COMMUTES] Binary(F::Or, F::OrImm);
+    Xor       "xor"       TIED, Sets [COMMUTES] Binary(F::Xor, F::XorImm);
+    Imul      "imul"      TIED, Invalidates [COMMUTES] Binary(F::Imul, F::Imul);
+    ImulImm   "imul"      [DEF, ANY, USE], Invalidates [COPIES] PairImm(F::ImulImm);
+    Andn      "andn"      [DEF, USE, ANY], Sets [] Ternary(F::Andn);
+    Neg       "neg"       TIED, Sets [] InPlace(F::Neg);
+    Not       "not"       TIED, None [] InPlace(F::Not);
+    Bswap     "bswap"     TIED, None [] Special;
+    Bts       "bts"       TIED_REG, Invalidates [] Special;
+    Shl       "shl"       TIED, Invalidates [] Binary(F::ShlImm, F::ShlImm);
+    Shr       "shr"       TIED, Invalidates [] Binary(F::ShrImm, F::ShrImm);
+    Sar       "sar"       TIED, Invalidates [] Binary(F::SarImm, F::SarImm);
+    Rol       "rol"       TIED, Invalidates [] Binary(F::RolImm, F::RolImm);
+    ShlCl     "shl"       TIED_CL, Invalidates [] InPlace(F::ShlCl);
+    ShrCl     "shr"       TIED_CL, Invalidates [] InPlace(F::ShrCl);
+    SarCl     "sar"       TIED_CL, Invalidates [] InPlace(F::SarCl);
+    RolCl     "rol"       TIED_CL, Invalidates [] InPlace(F::RolCl);
+    RorCl     "ror"       TIED_CL, Invalidates [] InPlace(F::RorCl);
+    Shlx      "shlx"      [DEF, ANY, USE], None [COPIES] Counted(F::Shlx);
+    Shrx      "shrx"      [DEF, ANY, USE], None [COPIES] Counted(F::Shrx);
+    Sarx      "sarx"      [DEF, ANY, USE], None [COPIES] Counted(F::Sarx);
+    Rorx      "rorx"      [DEF, ANY, USE], None [COPIES] PairImm(F::Rorx);
+    Popcnt    "popcnt"    [DEF, ANY], Invalidates [COPIES] Pair(F::Popcnt);
+    Lzcnt     "lzcnt"     [DEF, ANY], Invalidates [COPIES] Pair(F::Lzcnt);
+    Tzcnt     "tzcnt"     [DEF, ANY], Invalidates [COPIES] Pair(F::Tzcnt);
+    Bsf       "bsf"       [DEF, ANY], Invalidates [COPIES] Pair(F::Bsf);
+    Bsr       "bsr"       [DEF, ANY], Invalidates [COPIES] Pair(F::Bsr);
+    MulWide   "mul"       WIDE, Invalidates [] Special;
+    ImulWide  "imul_wide" WIDE, Invalidates [] Special;
+    Div       "div"       DIVIDE, Invalidates [ESSENTIAL] Special;
+    Idiv      "idiv"      DIVIDE, Invalidates [ESSENTIAL] Special;
+    // Like `Idiv`, but a divisor of -1 gives the remainder 0 without dividing.
+    Irem      "irem"      DIVIDE, Invalidates [ESSENTIAL] Special;
+
+    AddTo     "add_to"    [USE, USE], Invalidates [ESSENTIAL] Update(F::AddTo, F::AddImm);
+    SubTo     "sub_to"    [USE, USE], Invalidates [ESSENTIAL] Update(F::SubTo, F::SubImm);
+    AndTo     "and_to"    [USE, USE], Invalidates [ESSENTIAL] Update(F::AndTo, F::AndImm);
+    OrTo      "or_to"     [USE, USE], Invalidates [ESSENTIAL] Update(F::OrTo, F::OrImm);
+    XorTo     "xor_to"    [USE, USE], Invalidates [ESSENTIAL] Update(F::XorTo, F::XorImm);
+
+    Cmp       "cmp"       [USE, ANY], Invalidates [] Pair(F::Cmp);
+    CmpImm    "cmp"       [ANY, USE], Invalidates [] Special;
+    Test      "test"      [ANY, USE], Invalidates [] Update(F::Test, F::TestImm);
+    Bt        "bt"        [USE, USE], Invalidates [] Update(F::Bt, F::Bt);
+    // These have a `Test` as their variant.
+    Set       "set"       [DEF], Reads [] Special;
+    Cmov      "cmov"      TIED, Reads [] Special;
+    FCmov     "fcmov"     TIED_REG, Reads [] Special;
+    TrapIf    "trap_if"   [], Reads [ESSENTIAL] Special;
+    Branch    "branch"    [], Reads [ESSENTIAL ENDS] Special;
+
+    // A size of 16 moves the whole register.
+    FLoad     "fload"     [DEF, USE], None [] Special;
+    FStore    "fstore"    [USE, USE], None [ESSENTIAL] Special;
+    ToXmm     "to_xmm"    [DEF, ANY], None [] Pair(F::ToXmm);
+    FromXmm   "from_xmm"  [DEF, USE], None [] Update(F::FromXmm, F::FromXmm);
+    FAdd      "fadd"      TIED => [DEF, USE, ANY], None [COMMUTES COPIES] Ternary(F::FAdd);
+    FSub      "fsub"      TIED => [DEF, USE, ANY], None [COPIES] Ternary(F::FSub);
+    FMul      "fmul"      TIED => [DEF, USE, ANY], None [COMMUTES COPIES] Ternary(F::FMul);
+    FDiv      "fdiv"      TIED => [DEF, USE, ANY], None [COPIES] Ternary(F::FDiv);
+    // The first operand if it is less, or greater; else the second.
+    FLesser   "flesser"   TIED => [DEF, USE, ANY], None [COPIES] Ternary(F::FMin);
+    FGreater  "fgreater"  TIED => [DEF, USE, ANY], None [COPIES] Ternary(F::FMax);
+    FMask     "fmask"     TIED => [DEF, USE, ANY], None [COPIES] Ternary(F::FCmp);
+    // These read 16 aligned bytes from memory, so they take a pool entry but no slot.
+    FAnd      "fand"      TIED_REG => [DEF, USE, USE], None [COMMUTES COPIES] Ternary(F::FAnd);
+    FOr       "for"       TIED_REG => [DEF, USE, USE], None [COMMUTES COPIES] Ternary(F::FOr);
+    FXor      "fxor"      TIED_REG => [DEF, USE, USE], None [COMMUTES COPIES] Ternary(F::FXor);
+    FMin      "fmin"      TIED_REG, Invalidates [COMMUTES] Special;
+    FMax      "fmax"      TIED_REG, Invalidates [COMMUTES] Special;
+    FSqrt     "fsqrt"     [DEF, USE], None [COPIES] Merging(F::FSqrt);
+    FRound    "fround"    [DEF, USE], None [COPIES] Merging(F::FRound);
+    FResize   "fresize"   [DEF, USE], None [COPIES] Merging(F::FResize);
+    Ucomi     "ucomi"     [USE, ANY], Invalidates [] Pair(F::Ucomi);
+    // For conversions, the size is the float's, and the variant is the integer's.
+    SToF      "stof"      [DEF, USE], None [] Special;
+    U64ToF    "u64tof"    [DEF, USE, TEMP], Invalidates [] Special;
+    FToSSat   "ftos_sat"  [DEF, USE], Invalidates [] Special;
+    FToU64Sat "ftou_sat"  [DEF, USE], Invalidates [] Special;
+
+    // Defines the parameters that arrive in registers.
+    Entry     "entry"     [], None [ESSENTIAL] Special;
+    // Touches each page of so many bytes below the stack pointer.
+    Probe     "probe"     [USE, TEMP], Invalidates [ESSENTIAL] Special;
+    // The callee, the bytes that it pops, then arguments, results and clobbers.
+    Call      "call"      [ANY, USE], Invalidates [ESSENTIAL CALLS] Special;
+    Nop       "nop"       [], None [ESSENTIAL] Special;
+    Int3      "int3"      [], None [ESSENTIAL] Special;
+    Trap      "trap"      [], None [ESSENTIAL ENDS] Special;
+    Jump      "jump"      [], None [ESSENTIAL ENDS] Special;
+    Switch    "switch"    [USE, USE, TEMP, TEMP], Invalidates [ESSENTIAL ENDS] Special;
+    Ret       "ret"       [], Invalidates [ESSENTIAL ENDS] Special;
+}
+
+/// The descriptor table for `cpu`.
+pub(crate) fn descriptors(cpu: Cpu) -> &'static [Descriptor] {
+    static LEVELS: [[Descriptor; COUNT]; 2] = [rows(false), rows(true)];
+    &LEVELS[cpu as usize]
+}
+
+/// What an instruction that reads the flags tests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Test {
+    Simple(Cond),
+    /// Floats are ordered and equal, or if false, are not. Only branches and traps can test this.
+    FloatEqual(bool),
+}
+
+impl Test {
+    pub fn negated(self) -> Self {
+        match self {
+            Self::Simple(cond) => Self::Simple(cond.negated()),
+            Self::FloatEqual(equal) => Self::FloatEqual(!equal),
+        }
+    }
+
+    pub fn variant(self) -> u8 {
+        match self {
+            Self::Simple(cond) => cond as u8,
+            Self::FloatEqual(equal) => 16 + u8::from(equal),
+        }
+    }
+
+    pub fn from_variant(variant: u8) -> Self {
+        Cond::ALL
+            .get(usize::from(variant))
+            .map_or(Self::FloatEqual(variant == 17), |&cond| Self::Simple(cond))
+    }
+}
+
+/// The slot operand for the arguments and results that calls pass on the stack.
+pub(crate) const OUTGOING: u32 = u32::MAX;
+/// The slot operand for those that the function's caller passes.
+pub(crate) const INCOMING: u32 = u32::MAX - 1;
+/// The symbol operands for `memmove` and `memset`. Others are function numbers.
+pub(crate) const MEMMOVE: u32 = u32::MAX;
+pub(crate) const MEMSET: u32 = u32::MAX - 1;
