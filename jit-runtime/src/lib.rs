@@ -21,7 +21,6 @@
 
 mod engine;
 mod error;
-mod generator;
 mod handles;
 mod imports;
 mod link;

@@ -2,6 +2,7 @@
 
 use crate::{Error, OptLevel};
 use davit_ir_ssa::Pass;
+use davit_pass_simplify::Simplify;
 use std::sync::Arc;
 
 /// The passes in the order in which they run, each with the levels at which it does.
@@ -22,7 +23,8 @@ struct Row {
 impl Default for Pipeline {
     /// Davit's own passes.
     fn default() -> Self {
-        Self::empty()
+        const FULL: &[OptLevel] = &[OptLevel::Full];
+        Self { rows: vec![Row::new(FULL, Simplify::default)] }
     }
 }
 

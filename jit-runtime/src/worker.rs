@@ -3,10 +3,10 @@
 //! A worker owns the buffers of every stage and reuses them. Nothing in it may influence the next
 //! function's code, which is why a module's bytes do not depend on how its functions are shared out.
 
-use crate::generator::CodeGenerator;
 use crate::link::Compiled;
 use crate::timing::{Step, Steps, Times};
 use crate::{Error, Options, Stage};
+use davit_codegen_x64::CodeGenerator;
 use davit_ir_core::{FuncId, Function};
 use davit_ir_ssa::{Body, Builder, Pass, Source, SourceError, verify};
 use std::cell::Cell;
