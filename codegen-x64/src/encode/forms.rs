@@ -135,7 +135,8 @@ macro_rules! family {
         [Template { with_accumulator: byte, ..b }, Template { with_accumulator: word, ..w }, Template { with_accumulator: word, ..d }, Template { with_accumulator: word, ..q }]
     }};
     ($avx:ident alu_imm $m:ident) => {{
-        let with_imm8 = t!(Rm; $m DWORD [rax], BYTE 2).opcode;
+        // With a memory operand, dynasm takes the long immediate whatever size is asked for.
+        let with_imm8 = t!(Rm; $m ecx, BYTE 2).opcode;
         let [b, w, d, q] = family!($avx acc_imm $m);
         [b, Template { with_imm8, ..w }, Template { with_imm8, ..d }, Template { with_imm8, ..q }]
     }};
