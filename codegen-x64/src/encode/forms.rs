@@ -100,6 +100,9 @@ macro_rules! t {
     }};
 }
 
+/// The opcode bit that makes an immediate one sign-extended byte. dynasm takes the long form whatever is asked for.
+const SIGN_EXTENDS: u8 = 2;
+
 const NO: Template = Template {
     exists: false,
     prefix: 0,
@@ -135,9 +138,8 @@ macro_rules! family {
         [Template { with_accumulator: byte, ..b }, Template { with_accumulator: word, ..w }, Template { with_accumulator: word, ..d }, Template { with_accumulator: word, ..q }]
     }};
     ($avx:ident alu_imm $m:ident) => {{
-        // With a memory operand, dynasm takes the long immediate whatever size is asked for.
-        let with_imm8 = t!(Rm; $m ecx, BYTE 2).opcode;
         let [b, w, d, q] = family!($avx acc_imm $m);
+        let with_imm8 = d.opcode | SIGN_EXTENDS;
         [b, Template { with_imm8, ..w }, Template { with_imm8, ..d }, Template { with_imm8, ..q }]
     }};
     ($avx:ident shift_imm $m:ident) => {
@@ -145,7 +147,7 @@ macro_rules! family {
         std::array::from_fn(|size| Template { with_one: family!($avx rm $m, cl)[size].opcode - 2, ..family!($avx rm $m, 2)[size] })
     };
     ($avx:ident imul_imm) => {{
-        let with_imm8 = t!(RegRm; imul eax, [rax], BYTE 2).opcode;
+        let with_imm8 = t!(RegRm; imul eax, [rax], 0x123456).opcode | SIGN_EXTENDS;
         [NO, NO, Template { with_imm8, ..t!(RegRm; imul eax, [rax], 0x123456) }, Template { with_imm8, ..t!(RegRm; imul rax, [rax], 0x123456) }]
     }};
     ($avx:ident long $o:ident [$($dword:tt)*] [$($qword:tt)*]) => {
