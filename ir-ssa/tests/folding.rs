@@ -327,3 +327,18 @@ fn a_branch_tests_the_integer_itself() {
     b.trap(TrapCode::UNREACHABLE);
     assert!(common::listing(b.finish().unwrap().func()).contains("branch v0, b1 likely, b2 | b1: | ret"));
 }
+
+#[test]
+fn a_pointer_stays_volatile_through_a_variable_and_through_adoption() {
+    let mut b = Builder::new("f", Signature::default());
+    let (variable, device, next) = (b.variable(Ptr), b.volatile_pointer(64), b.block());
+    b.set(variable, device);
+    b.jump(next);
+    b.switch_to(next);
+    let address = b.get(variable);
+    b.load(I8, address, 0);
+    b.ret(&[]);
+    assert!(common::listing(b.finish().unwrap().func()).contains("[volatile(0x40)], volatile"));
+    b.adopt(&common::parse("func f() {\n store [volatile(0x40)], 0:i8\n ret\n}"));
+    assert!(common::listing(b.finish().unwrap().func()).contains("0:i8, volatile"));
+}

@@ -74,6 +74,7 @@ impl Builder {
 
     /// A constant pointer through which every access is volatile.
     pub fn volatile_pointer(&mut self, address: usize) -> Value {
+        self.has_volatile_pointers = true;
         self.body.floating(Node::volatile_pointer(address as u64))
     }
 

@@ -53,6 +53,7 @@ pub struct Builder {
     /// The operands of explicit phis.
     incoming: Vec<(Value, Block, Value)>,
     has_phis: bool,
+    has_volatile_pointers: bool,
     homes: Vec<u32>,
 }
 
@@ -82,6 +83,7 @@ impl Builder {
             placement: Default::default(),
             incoming: Vec::new(),
             has_phis: false,
+            has_volatile_pointers: false,
             homes: Vec::new(),
         };
         builder.begin(&decls, id);
@@ -95,6 +97,7 @@ impl Builder {
         self.variables.clear();
         self.states.clear();
         self.incoming.clear();
+        self.has_volatile_pointers = false;
         (self.position, self.has_phis, self.phase) = (SourcePos::NONE, false, Phase::BetweenBlocks);
         self.error = verify::check_declaration(&self.body.func).err().map(Box::new);
         let entry = self.block();
@@ -109,6 +112,9 @@ impl Builder {
         if self.error.is_none() {
             self.body.func_mut().clone_from(func);
             self.body.commit();
+            if func.nodes.values().any(Node::is_volatile_pointer) {
+                self.mark_volatile_accesses();
+            }
         }
     }
 
@@ -170,7 +176,23 @@ impl Builder {
         }
         self.placement.run(&self.variables, &mut self.body);
         self.body.commit();
+        if self.has_volatile_pointers {
+            self.mark_volatile_accesses();
+        }
         verify::check_dominance(&self.body.func, &self.body.flow, &mut self.homes)
+    }
+
+    /// Finds the accesses that folding did not: those adopted, and those whose pointer was in a variable.
+    #[cold]
+    fn mark_volatile_accesses(&mut self) {
+        let func = &mut self.body.func;
+        for &inst in &func.order {
+            let mut node = func[inst];
+            if matches!(node.op, Opcode::Load | Opcode::Store) {
+                fold::inherit_volatility(func, &mut node);
+                func.nodes[inst] = node;
+            }
+        }
     }
 
     fn complete_phis(&mut self) -> Result<(), IrError> {

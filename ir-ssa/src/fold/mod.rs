@@ -94,14 +94,19 @@ pub fn access(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
 /// How many `ptr_add`s away from a volatile pointer an address is still known to come from it.
 const POINTER_DEPTH: usize = 16;
 
-fn through_constant(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
-    let func = cx.func();
+/// Makes the load or store `node` volatile if its address comes from a volatile pointer.
+pub(crate) fn inherit_volatility(func: &Function, node: &mut Node) {
     let bases = std::iter::successors(Some(&func[node.args[0]]), |n| {
         (n.op == Opcode::PtrAdd).then(|| &func[n.args[0]])
     });
     if bases.take(POINTER_DEPTH).any(Node::is_volatile_pointer) {
         *node = node.with_access(node.access().with(MemFlags::VOLATILE));
     }
+}
+
+fn through_constant(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
+    let func = cx.func();
+    inherit_volatility(func, node);
     if node.op != Opcode::Load || node.access().has(MemFlags::VOLATILE) {
         return None;
     }
