@@ -1,6 +1,6 @@
 //! Splits a text into tokens, and writes names and strings so that they read back.
 //!
-//! A line break is a token, except after a comma. What is no token becomes one of kind [`Kind::Bad`],
+//! A line break is a token, except after `,` and `(`. What is no token becomes one of kind [`Kind::Bad`],
 //! so that the parser, which knows the function, is the one to report it.
 
 use super::diagnostic::{Parsed, fail};
@@ -36,7 +36,10 @@ pub(super) fn tokens(source: &str) -> Vec<Token<'_>> {
         let rest = &source[at..];
         let until = |stop: fn(char) -> bool| rest.find(stop).unwrap_or(rest.len());
         let (kind, len) = match first {
-            '\n' => (tokens.last().is_some_and(|last| last.text != ",").then_some(Kind::Newline), 1),
+            '\n' => (
+                tokens.last().is_some_and(|last| !matches!(last.text, "," | "(")).then_some(Kind::Newline),
+                1,
+            ),
             ';' => (None, until(|c| c == '\n')),
             '"' => quoted_len(rest).map_or((Some(Kind::Bad), 1), |len| (Some(Kind::Quoted), len)),
             '0'..='9' => (Some(Kind::Number), number_len(rest)),
