@@ -93,7 +93,7 @@ impl<'a> Interpreter<'a> {
     }
 
     /// Makes a call that needs more than `depth` frames a [`TrapCode::STACK_OVERFLOW`]. So is one
-    /// that takes the values and slots of all frames past 1 GiB.
+    /// that takes the values and slots of all frames past 256 MiB.
     pub fn set_max_depth(&mut self, depth: usize) {
         self.max_depth = depth;
     }

@@ -8,7 +8,7 @@ use davit_ir_core::*;
 use std::collections::HashMap;
 use std::ops::Range;
 
-const STACK_BYTES: usize = 1 << 30;
+const STACK_BYTES: usize = 256 << 20;
 
 pub(crate) fn run(
     state: &mut Interpreter,
