@@ -74,10 +74,10 @@ pub(super) fn binary(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
         (Add, Neg, _) => *node = Node::binary(Sub, ty, y, left.args[0]),
         // Only the low bits of a count matter.
         (Shl | UShr | SShr | Rotl | Rotr, _, ZExt | SExt | Trunc) => node.args[1] = right.args[0],
-        (Shl | UShr | SShr | Rotl | Rotr, _, And) => {
-            if !cx.func().constant(right.args[1])? & u64::from(ty.bits() - 1) == 0 {
-                node.args[1] = right.args[0];
-            }
+        (Shl | UShr | SShr | Rotl | Rotr, _, And)
+            if !cx.func().constant(right.args[1])? & u64::from(ty.bits() - 1) == 0 =>
+        {
+            node.args[1] = right.args[0];
         }
         _ => {}
     }
