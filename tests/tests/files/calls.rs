@@ -1,0 +1,177 @@
+//! Makes one call in every engine, and compares what comes of it.
+
+use crate::directives::{Call, Listing};
+use crate::engines::Compiled;
+use crate::host::{self, Page};
+use anyhow::{Context, Error, Result, ensure};
+use davit_interp::{Interpreter, Stop};
+use davit_jit_runtime::ir::text::{Constant, Module};
+use davit_jit_runtime::ir::{Function, TrapCode, Type};
+
+/// A sweep with more combinations of arguments than this tries a sample.
+const SWEEP_CALLS: usize = 700;
+const FUEL: u64 = 10_000_000;
+
+/// The results, or the trap and its line.
+type Outcome = Result<Vec<u64>, (TrapCode, u32)>;
+
+pub struct Caller<'a> {
+    module: &'a Module,
+    compiled: &'a [Compiled],
+    interpreter: Interpreter<'a>,
+    page: Page,
+}
+
+impl<'a> Caller<'a> {
+    pub fn new(module: &'a Module, compiled: &'a [Compiled]) -> Result<Self> {
+        let (mut interpreter, mut page) = (Interpreter::new(&module.functions)?, Page::new()?);
+        page.reset();
+        interpreter.allow_access(page.addresses());
+        host::link(&mut interpreter, &module.decls);
+        Ok(Self { module, compiled, interpreter, page })
+    }
+
+    pub fn run(&mut self, call: &Call) -> Result<()> {
+        let func = self.module.decls.find(call.name).and_then(|id| self.module.function(id));
+        let func = func.context("there is no such function")?;
+        let signature = func.signature();
+        let outcome = self.call(func, &self.values(&signature.params, &call.args)?)?;
+        let as_expected = match (&outcome, &call.expected) {
+            (Ok(found), Ok(texts)) => {
+                agree(&signature.results, &self.values(&signature.results, texts)?, found)
+            }
+            (Err((code, _)), Err(name)) => code.to_string() == *name,
+            _ => false,
+        };
+        ensure!(as_expected, "every engine gives {}", describe(func, &outcome));
+        Ok(())
+    }
+
+    pub fn sweep(&mut self, func: &Function) -> Result<()> {
+        let edge = vec![self.page.addresses().end as u64];
+        let choices =
+            func.signature().params.iter().map(|&ty| if ty == Type::Ptr { edge.clone() } else { edges(ty) });
+        let choices: Vec<_> = choices.collect();
+        let total = choices.iter().fold(1, |total, values| values.len().saturating_mul(total));
+        let mut random = fastrand::Rng::with_seed(0);
+        for mut number in 0..total.min(SWEEP_CALLS) {
+            let args = choices.iter().map(|values| {
+                let index =
+                    if total > SWEEP_CALLS { random.usize(..values.len()) } else { number % values.len() };
+                number /= values.len();
+                values[index]
+            });
+            _ = self.call(func, &args.collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+
+    fn values(&self, types: &[Type], texts: &[&str]) -> Result<Vec<u64>> {
+        ensure!(types.len() == texts.len(), "{} values are needed", types.len());
+        let value = |(&ty, &text)| match text {
+            "edge" => Ok(self.page.addresses().end as u64),
+            _ => Constant::parse(ty, text).map(|constant| constant.bits).map_err(Error::msg),
+        };
+        types.iter().zip(texts).map(value).collect()
+    }
+
+    /// The interpreter's outcome, if all compiled code has the same.
+    fn call(&mut self, func: &Function, args: &[u64]) -> Result<Outcome> {
+        let signature = func.signature();
+        // Where the stack overflows depends on the size of the frames.
+        let trap = |code, line: u32| Err((code, if code == TrapCode::STACK_OVERFLOW { 0 } else { line }));
+        self.interpreter.set_fuel(Some(FUEL));
+        // SAFETY: the files touch only their slots, their data and the page, or else fault with `traps`.
+        let expected = match unsafe { self.interpreter.call(func.id, args) } {
+            Err(Stop::Trap(stop)) => {
+                trap(stop.code, stop.backtrace.first().map_or(0, |frame| frame.position.0))
+            }
+            other => Ok(other?),
+        };
+        let memory = self.page.reset();
+        for compiled in self.compiled {
+            let mut words = args.to_vec();
+            words.resize(args.len().max(signature.results.len()), 0);
+            // SAFETY: as above; and the files call only functions with the signatures that they state.
+            let found = match unsafe { compiled.module.func(func.id).unwrap().call(&mut words) } {
+                Ok(()) => Ok(words[..signature.results.len()].to_vec()),
+                Err(stop) => {
+                    trap(stop.code().unwrap(), stop.backtrace().frames.first().map_or(0, |f| f.position.0))
+                }
+            };
+            let same_memory = self.page.reset() == memory;
+            let same_outcome = match (&expected, &found) {
+                (Ok(expected), Ok(found)) => agree(&signature.results, expected, found),
+                _ => expected == found,
+            };
+            ensure!(
+                same_outcome && same_memory,
+                "{compiled}: {}({}) gives {}{}, but the interpreter {}\n{func}{}",
+                func.name(),
+                list(&signature.params, args),
+                describe(func, &found),
+                if same_memory { "" } else { " and other memory" },
+                describe(func, &expected),
+                compiled.listing(func.id, Listing::Assembly),
+            );
+        }
+        Ok(expected)
+    }
+}
+
+/// Whether the results are the same. The NaN that `nan` stands for agrees with every quiet NaN.
+fn agree(types: &[Type], expected: &[u64], found: &[u64]) -> bool {
+    types.iter().zip(expected.iter().zip(found)).all(|(&ty, (&expected, &found))| {
+        let is_quiet = |nan: Constant| expected == nan.bits && found & nan.bits == nan.bits;
+        expected == found || Constant::parse(ty, "nan").is_ok_and(is_quiet)
+    })
+}
+
+fn list(types: &[Type], values: &[u64]) -> String {
+    types
+        .iter()
+        .zip(values)
+        .map(|(&ty, &bits)| Constant { ty, bits }.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn describe(func: &Function, outcome: &Outcome) -> String {
+    match outcome {
+        Ok(results) => format!("({})", list(&func.signature().results, results)),
+        Err((code, line)) => format!("trap {code} at line {line}"),
+    }
+}
+
+/// The values of `ty` at which operations change their behaviour.
+pub fn edges(ty: Type) -> Vec<u64> {
+    let mut values = if ty.is_float() {
+        let limits = [7, 8, 15, 16, 31, 32, 63, 64].map(|bits| 2f64.powi(bits));
+        let near = limits.into_iter().flat_map(|limit| [limit, limit - 0.5, limit + 1.0]);
+        let sizes = near.chain([0.0, 0.5, 1.0, 2.5, 1e-40, 1.5e19, f64::INFINITY, f64::NAN]);
+        let bits = sizes.map(|x| if ty == Type::F32 { (x as f32).to_bits().into() } else { x.to_bits() });
+        bits.flat_map(|bits| [bits, bits ^ ty.sign_bit()]).collect()
+    } else {
+        let (width, min) = (u64::from(ty.bits()), ty.sign_bit());
+        let small = [
+            0,
+            1,
+            2,
+            3,
+            7,
+            width - 1,
+            width,
+            width + 1,
+            127,
+            128,
+            -1i64 as u64,
+            -2i64 as u64,
+            -129i64 as u64,
+        ];
+        let large = [min - 1, min, min + 1, 1 << 31, u32::MAX.into(), 1 << 32, 0x89ab_cdef_7654_3210];
+        small.into_iter().chain(large).map(|bits| bits & ty.mask()).collect::<Vec<_>>()
+    };
+    values.sort_unstable();
+    values.dedup();
+    values
+}
