@@ -15,7 +15,7 @@ pub(super) fn check(machine: &Machine, func: &Function, allocation: &Allocation)
             rules.copy(Site::MoveBefore(block, inst), copy)?;
         }
         for (index, &operand) in func.operands(inst).iter().enumerate() {
-            rules.place(Site::Operand(block, inst, index), operand)?;
+            rules.place(Site::Operand(block, inst, index), operand, func.insts[inst].size)?;
         }
         rules.sharing(block, inst)?;
     }
@@ -43,7 +43,7 @@ impl Rules<'_> {
         self.location(site, copy.to, copy.class, copy.bytes, true)
     }
 
-    fn place(&self, site: Site, operand: Operand) -> Result<(), CheckError> {
+    fn place(&self, site: Site, operand: Operand, size: u8) -> Result<(), CheckError> {
         let Some(vreg) = operand.vreg() else { return Ok(()) };
         let defines = operand.has(RegFlags::DEF);
         let location = match operand.place() {
@@ -59,6 +59,7 @@ impl Rules<'_> {
             Place::Spilled => Location::Slot(self.allocation.slot(vreg)),
         };
         let data = self.func.vregs[vreg];
+        site.require(data.bytes >= size || !in_memory(&operand), Fault::TooNarrow)?;
         self.location(site, location, data.class, data.bytes, defines)
     }
 

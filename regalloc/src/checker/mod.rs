@@ -102,6 +102,9 @@ pub enum Fault {
     /// An operand that needs a register has none.
     #[error("must be in a register")]
     NotInRegister,
+    /// An operand is read from memory by an operation that is wider than its value.
+    #[error("is in memory, which holds fewer bytes than the instruction reads")]
+    TooNarrow,
     /// A value that is not constant is treated as one.
     #[error("{0} is not a constant")]
     NotConstant(VReg),

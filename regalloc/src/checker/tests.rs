@@ -198,6 +198,19 @@ fn a_spilled_value_must_survive_whole() {
 }
 
 #[test]
+fn memory_holds_only_a_values_own_bytes() {
+    let fault = |role, bytes| {
+        let (mut case, []) = Case::new();
+        let seven = case.before.constant(RegClass::Int, bytes, 7);
+        case.inst(0, &[(role, seven, Place::Constant)], &[]);
+        case.fault()
+    };
+    assert_eq!(fault(Role::ANY, 8), None);
+    assert_eq!(fault(Role::KEEP, 4), None);
+    assert_eq!(fault(Role::ANY, 4), Some(Fault::TooNarrow));
+}
+
+#[test]
 fn equal_constants_are_different_values() {
     let loss = |which: usize| {
         let (mut case, []) = Case::new();
