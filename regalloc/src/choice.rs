@@ -97,7 +97,7 @@ impl Walk<'_> {
             }
             (None, Some(reg)) => reg,
             (None, None) => {
-                self.failed.get_or_insert(Inst::from_u32(self.position));
+                self.failed.push(Inst::from_u32(self.position));
                 (self.occupied & PReg(0)).iter().for_each(|reg| self.release(reg));
                 PReg(0)
             }

@@ -126,7 +126,9 @@ impl Walk<'_> {
             Some(_) if self.lives_on(vreg) => 3,
             Some(reg) => u8::from(!self.preferred(def).contains(reg)),
         };
-        if cost(y) < cost(x) {
+        // Those of a crowded instruction have been placed for the values that they are.
+        let settled = || left.has(RegFlags::FIXED) && right.has(RegFlags::FIXED | RegFlags::KEEP);
+        if cost(y) < cost(x) && !settled() {
             self.func.operands[first + 1].payload = right.payload;
             self.func.operands[first + 2].payload = left.payload;
         }

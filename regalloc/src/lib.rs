@@ -6,6 +6,7 @@
 //! farthest (`choice`), meets each instruction's constraints (`instruction`), adopts the hottest
 //! predecessor's table at a merge (`merge`), and chooses residents by weighted uses at a loop (`residents`).
 //! Last, each spilled value is stored where that costs least (`slots`), and edges get their moves (`edges`).
+//! Only an instruction that wants nearly every register can make the walk start over (`crowded`).
 //! It sees operands and blocks, never an opcode's meaning.
 //!
 //! ```
@@ -34,6 +35,7 @@
 
 pub mod checker;
 mod choice;
+mod crowded;
 mod edges;
 mod families;
 mod instruction;
@@ -74,9 +76,16 @@ impl Allocator {
         allocation: &mut Allocation,
     ) -> Result<(), AllocError> {
         let Self { liveness, families, record, edges, slots } = self;
-        liveness.compute(func);
-        families.gather(func, liveness);
-        allocation.written = walk::run(machine, func, liveness, record)?;
+        let mut crowded = crowded::Crowded::default();
+        allocation.written = loop {
+            liveness.compute(func);
+            families.gather(func, liveness);
+            match walk::run(machine, func, liveness, record) {
+                Ok(written) => break written,
+                Err(insts) => crowded.relieve(machine, func, &insts)?,
+            }
+        };
+        crowded.restore(func);
         edges.collect(func, liveness, record);
         slots.assign(func, liveness, record, allocation);
         edges.order(liveness, &mut record.sequencer, allocation);

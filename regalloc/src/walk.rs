@@ -5,8 +5,8 @@
 
 use crate::liveness::{Liveness, NO_BLOCK};
 use crate::parallel::Sequencer;
+use crate::refill;
 use crate::residents::{Loop, Resident};
-use crate::{AllocError, refill};
 use cranelift_entity::EntityRef;
 use davit_ir_lir::*;
 
@@ -71,16 +71,17 @@ pub struct Walk<'a> {
     pub stamp: u32,
     /// The work that may still go into revising the record.
     pub revisions: usize,
-    pub failed: Option<Inst>,
+    /// The instructions that ran out of registers.
+    pub failed: Vec<Inst>,
 }
 
-/// Allocates `func`, and gives the registers that are written.
+/// Allocates `func`, and gives the registers that are written, or the instructions that found too few.
 pub fn run(
     machine: &Machine,
     func: &mut Function,
     live: &mut Liveness,
     record: &mut Record,
-) -> Result<RegSet, AllocError> {
+) -> Result<RegSet, Vec<Inst>> {
     record.moves.clear();
     record.held.clear();
     record.loops.clear();
@@ -100,7 +101,7 @@ pub fn run(
         calls_ahead: live.calls.len() as u32 - 1,
         stamp: 0,
         revisions: if live.irreducible { 0 } else { 64 * func.insts.len() },
-        failed: None,
+        failed: Vec::new(),
         machine,
         func,
         live,
@@ -113,7 +114,8 @@ pub fn run(
         }
         walk.leave(block);
     }
-    walk.failed.map_or(Ok(walk.written), |inst| Err(AllocError { inst }))
+    walk.failed.dedup();
+    if walk.failed.is_empty() { Ok(walk.written) } else { Err(walk.failed) }
 }
 
 impl Walk<'_> {
