@@ -183,7 +183,9 @@ impl Lower<'_> {
     #[inline]
     pub fn sole(&self, value: Value, op: Opcode) -> Option<Node> {
         let (node, info) = (self.func[value], &self.buffers.info[value.index()]);
-        (node.op == op && info.uses == 1 && info.epoch <= self.block_epoch).then_some(node)
+        // One use by a `trunc` or `zext` can stand for many, which have then asked for the register.
+        (node.op == op && info.uses == 1 && info.vreg.is_none() && info.epoch <= self.block_epoch)
+            .then_some(node)
     }
 
     /// The load that gives `value`, if the current instruction can perform it instead.
