@@ -166,7 +166,13 @@ impl Assembler {
     /// A form of [`Operands::RegRm`] or [`Operands::RmReg`] without an immediate.
     #[inline]
     pub fn binary(&mut self, form: Form, size: u8, reg: PReg, rm: impl Into<Rm>) {
-        self.encode(self.template(form, size), number(reg), 0, rm.into(), 0);
+        let (form, reg, rm) = match (form, rm.into()) {
+            // The two-byte VEX prefix can extend `reg` but not `r/m`, and a copy can be written either way.
+            (Form::VLoad, Rm::Reg(high)) if number(high) >= 8 => (Form::VStore, high, reg.into()),
+            (Form::VStore, Rm::Reg(high)) if number(high) >= 8 => (Form::VLoad, high, reg.into()),
+            (_, rm) => (form, reg, rm),
+        };
+        self.encode(self.template(form, size), number(reg), 0, rm, 0);
     }
 
     /// A form of [`Operands::RegRm`] with an immediate.
