@@ -1,1 +1,3 @@
-//! Davit's file tests, generators and differential tests.
+//! Davit's generators and differential tests.
+
+pub mod fuzz;

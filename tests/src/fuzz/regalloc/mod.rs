@@ -1,0 +1,182 @@
+//! The `regalloc` target: allocates generated LIR on a made-up machine, and asks the checker.
+
+mod operands;
+
+use super::graph::Graph;
+use super::{Case, Choices};
+use anyhow::anyhow;
+use davit_ir_lir::*;
+use davit_regalloc::{Allocator, checker};
+use operands::Operands;
+use std::cell::RefCell;
+use std::fmt;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Op {
+    Plain,
+    Call,
+    Copy,
+    Commute,
+    Untie,
+    CommuteUntie,
+    End,
+}
+
+/// In the order of [`Op`]. Every operand brings its own role.
+static OPCODES: [Descriptor; 7] = [
+    Descriptor::new("op", &[]).with(Traits::ESSENTIAL),
+    Descriptor::new("call", &[]).with(Traits::ESSENTIAL.union(Traits::CALLS)),
+    Descriptor::new("copy", &[]).with(Traits::COPIES),
+    Descriptor::new("commute", &[]).with(Traits::COMMUTES),
+    Descriptor::new("untie", &[]).with(Traits::UNTIES),
+    Descriptor::new("commute_untie", &[]).with(Traits::COMMUTES.union(Traits::UNTIES)),
+    Descriptor::new("end", &[]).with(Traits::ENDS),
+];
+
+static NAMES: [&str; PReg::COUNT] = [
+    "r0", "r1", "r2", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
+    "f0", "f1", "f2", "f3", "f4", "f5", "f6", "f7", "f8", "f9", "f10", "f11", "f12", "f13", "f14", "f15",
+];
+
+struct Problem {
+    machine: Machine,
+    func: Function,
+}
+
+impl Case for Problem {
+    fn judge(&self) -> anyhow::Result<()> {
+        thread_local! {
+            /// Reused from case to case, as a compiling thread reuses its own.
+            static BUFFERS: RefCell<(Allocator, Allocation)> = RefCell::default();
+        }
+        let (machine, mut func) = (&self.machine, self.func.clone());
+        BUFFERS.with_borrow_mut(|(allocator, allocation)| {
+            allocator.run(machine, &mut func, allocation)?;
+            checker::check(machine, &self.func, &func, allocation).map_err(|error| {
+                anyhow!("{}\n{error}", Listing { func: &func, machine, allocation: Some(allocation) })
+            })
+        })
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { machine, func } = self;
+        let names = |set: RegSet| set.iter().map(|reg| NAMES[reg.index()]).collect::<Vec<_>>().join(" ");
+        writeln!(f, "; allocatable: {}", names(machine.allocatable[0] | machine.allocatable[1]))?;
+        writeln!(f, "; callee-saved: {}", names(machine.callee_saved))?;
+        f.write_str("; values:")?;
+        func.vregs.iter().try_for_each(|(vreg, data)| write!(f, " {vreg}:{:?}{}", data.class, data.bytes))?;
+        write!(f, "\n{}", Listing { func, machine, allocation: None })
+    }
+}
+
+pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
+    let machine = machine(c);
+    let graph = Graph::generate(c, c.pick(&[4, 12, 30, 90]));
+    let mut values = Values { func: Function::new(&OPCODES), available: Vec::new(), constants: Vec::new() };
+    let (length, phis, erratic) = (c.pick(&[3, 8, 20]), c.pick(&[0, 2, 6, 20]), c.one_in(4));
+    let mut at_end = Vec::<Vec<VReg>>::new();
+    let mut arguments = Vec::new();
+    for (index, node) in graph.nodes.iter().enumerate() {
+        let c = &node.choices;
+        let [phi_list, body, end, args] = c.split();
+        let (first_inst, first_phi) = (values.func.insts.len(), values.func.phis.len());
+        values.available = at_end.get(node.dominator).cloned().unwrap_or_default();
+        for c in phi_list.parts(if index == 0 { 0 } else { phis }) {
+            let phi = values.fresh(&c, class(&c));
+            values.func.phis.push(phi);
+            values.available.push(phi);
+        }
+        for c in body.parts(length) {
+            let ops = [Op::Plain, Op::Call, Op::Copy, Op::Commute, Op::Untie, Op::CommuteUntie];
+            let op = if c.one_in(2) { c.pick(&ops) } else { Op::Plain };
+            Operands::new(&machine, &mut values).instruction(&c, op);
+        }
+        Operands::new(&machine, &mut values).instruction(&end, Op::End);
+
+        let func = &mut values.func;
+        let cold = index != 0 && c.one_in(8);
+        let frequency = match c.below(8) {
+            _ if cold => 0.001,
+            power if erratic => 0.01 * 5f32.powi(power as i32),
+            _ => 8f32.powi(node.depth as i32),
+        };
+        let from = func.blocks.push(BlockData {
+            insts: Span::new(first_inst..func.insts.len()),
+            phis: Span::new(first_phi..func.phis.len()),
+            succs: Span::new(func.edges.len()..func.edges.len() + node.succs.len()),
+            preds: Span::default(),
+            frequency,
+            cold,
+        });
+        for &to in &node.succs {
+            func.edges.push(EdgeData { from, to: Block::from_u32(to as u32), args: 0 });
+        }
+        at_end.push(std::mem::take(&mut values.available));
+        arguments.push(args);
+    }
+    for ((block, available), c) in values.func.blocks.keys().zip(at_end).zip(arguments) {
+        values.available = available;
+        values.func.succs(block).for_each(|edge| values.pass_arguments(&c, edge));
+    }
+    values.func.link_preds();
+    Box::new(Problem { machine, func: values.func })
+}
+
+fn machine(c: &Choices) -> Machine {
+    let allocatable = [0, 16].map(|first| {
+        let mut free = RegSet(0xffff << first);
+        let count = c.pick(&[4, 4, 5, 6, 8, 11, 15, 16]);
+        (0..count).filter_map(|_| c.any(free.iter()).inspect(|&reg| free -= reg)).collect::<RegSet>()
+    });
+    let classes = c.pick(&[RegSet::EMPTY, allocatable[0], allocatable[0] | allocatable[1]]);
+    Machine { names: &NAMES, allocatable, callee_saved: classes & RegSet(c.bits() as u32) }
+}
+
+fn class(c: &Choices) -> RegClass {
+    if c.one_in(3) { RegClass::Float } else { RegClass::Int }
+}
+
+/// The function so far, and the values that its next instruction may use.
+struct Values {
+    func: Function,
+    available: Vec<VReg>,
+    constants: Vec<VReg>,
+}
+
+impl Values {
+    fn size(c: &Choices, class: RegClass) -> u8 {
+        c.pick(if class == RegClass::Int { &[8, 4][..] } else { &[8, 4, 16] })
+    }
+
+    fn fresh(&mut self, c: &Choices, class: RegClass) -> VReg {
+        self.func.vreg(class, Self::size(c, class))
+    }
+
+    /// A value to use, of the size `bytes` if that is given.
+    fn existing(&mut self, c: &Choices, class: RegClass, bytes: Option<u8>) -> VReg {
+        let vregs = &self.func.vregs;
+        let fits = |&vreg: &VReg| vregs[vreg].class == class && bytes.is_none_or(|n| n == vregs[vreg].bytes);
+        let pool = if c.one_in(8) { &self.constants } else { &self.available };
+        c.recent(pool.iter().copied().filter(fits)).filter(|_| !c.one_in(30)).unwrap_or_else(|| {
+            let bytes = bytes.unwrap_or_else(|| Self::size(c, class));
+            self.constants.push(self.func.constant(class, bytes, c.below(3) as u64));
+            self.constants[self.constants.len() - 1]
+        })
+    }
+
+    fn pass_arguments(&mut self, c: &Choices, edge: Edge) {
+        let phis = self.func.phis(self.func.edges[edge].to).to_vec();
+        self.func.edges[edge].args = self.func.phi_args.len() as u32;
+        // Passing a loop's phis to each other makes cycles of moves.
+        let permute = phis.first().is_some_and(|phi| self.available.contains(phi)) && c.one_in(2);
+        for &phi in &phis {
+            let data = self.func.vregs[phi];
+            let sibling = c.any(phis.iter().copied().filter(|&other| self.func.vregs[other] == data));
+            let arg =
+                sibling.filter(|_| permute).unwrap_or_else(|| self.existing(c, data.class, Some(data.bytes)));
+            self.func.phi_args.push(arg);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Generates a module: its conventions, imports and functions, and the calls that try them.
+
+use super::writer::{Callee, Environment, constant_bits};
+use super::{Program, arena, control, native};
+use crate::fuzz::Choices;
+use davit_ir_core::{CallConv, Declarations, Signature, Type, text};
+use davit_ir_lir::{PReg, RegSet};
+use davit_jit_runtime::Convention;
+use davit_jit_runtime::registers::*;
+use std::sync::Arc;
+
+pub(super) fn generate(c: &Choices) -> Program {
+    let [conventions, hosts, functions] = c.split();
+    let (base, contents, frame_pointers) = (c.pick(&arena::BASES), c.bits(), c.one_in(6));
+    let mut conventions: Vec<_> =
+        conventions.parts(2).iter().map(|c| convention(c, frame_pointers)).collect();
+    conventions.dedup();
+
+    let mut decls = Declarations::default();
+    let mut bytes = vec![0; arena::REGION as usize];
+    fastrand::Rng::with_seed(!contents).fill(&mut bytes);
+    let data = decls.constant("table", bytes);
+    let mut imports = Vec::new();
+    for native in native::all().into_iter().filter(|_| c.one_in(2)) {
+        imports.push(Callee { id: decls.import(native.name, native.signature), pointers: false, cost: 9 });
+    }
+    for (index, c) in hosts.parts(2).iter().enumerate() {
+        let id = decls.import(format!("host{index}"), signature(c, &conventions));
+        imports.push(Callee { id, pointers: true, cost: 9 });
+    }
+    let functions = functions.parts(c.pick(&[1, 2, 4]));
+    let declare = |(index, c)| decls.function(format!("f{index}"), signature(c, &conventions));
+    let ids: Vec<_> = functions.iter().enumerate().map(declare).collect();
+
+    let decls = Arc::new(decls);
+    let mut environment =
+        Environment { decls: decls.clone(), data, base, callees: imports, risky: c.one_in(4) };
+    let plain = text::Module { decls, functions: Vec::new() };
+    let mut program = Program {
+        plain,
+        variables: Vec::new(),
+        conventions,
+        frame_pointers,
+        base,
+        contents,
+        calls: Vec::new(),
+    };
+    for (c, id) in functions.iter().zip(ids) {
+        let [body, calls] = c.split();
+        let written = control::function(&body, &environment, id);
+        for c in calls.parts(4) {
+            let data = written.func.signature().params[2..].iter().map(|&ty| constant_bits(&c, ty));
+            program.calls.push((id, [base, base].into_iter().chain(data).collect()));
+        }
+        environment.callees.push(Callee { id, pointers: true, cost: written.cost });
+        program.plain.functions.push(written.func);
+        program.variables.push(written.variables);
+    }
+    program
+}
+
+/// A convention with pinned registers, and so unlike both that a target starts with.
+fn convention(c: &Choices, frame_pointers: bool) -> Convention {
+    let some = |regs: &[PReg], count: usize| {
+        let mut left = RegSet::of(regs);
+        (0..count).filter_map(|_| c.any(left.iter()).inspect(|&reg| left -= reg)).collect::<Vec<_>>()
+    };
+    let mut convention = if c.one_in(4) { Convention::system_v() } else { Convention::fast() };
+    let pinnable = [RBP, RBX, RSI, RDI, R8, R9, R10, R12, R13, R14, R15];
+    let pinned = some(&pinnable[usize::from(frame_pointers)..], c.pick(&[1, 1, 2, 3, 6]));
+    if c.one_in(2) {
+        let passing = [RAX, RCX, RDX, RSI, RDI, R8, R9, R10];
+        let floats: Vec<_> = FLOAT.iter().collect();
+        for lists in [&mut convention.params, &mut convention.results] {
+            *lists = [some(&passing, c.below(7)), some(&floats, c.below(16))];
+        }
+        convention.preserved =
+            some(&[RBX, R12, R13, R14, R15], c.below(6)).into_iter().collect::<RegSet>() | RBP;
+        (convention.callee_pops, convention.foreign) = (c.one_in(2), false);
+    }
+    convention.with_pinned(&pinned)
+}
+
+fn signature(c: &Choices, conventions: &[Convention]) -> Signature {
+    let conv = c.below(2 + conventions.len());
+    let pinned = conv.checked_sub(2).map_or(0, |index| conventions[index].pinned.len());
+    let types = |counts: &[usize]| {
+        let from = c.pick(&[&Type::ALL[..], &Type::ALL[..4], &Type::ALL[2..6], &Type::ALL[4..6]]);
+        (0..c.pick(counts)).map(|_| c.pick(from)).collect::<Vec<_>>()
+    };
+    let params = [Type::Ptr; 2].into_iter().chain((2..pinned).map(|_| Type::I64));
+    Signature::new(params.chain(types(&[0, 1, 2, 3, 4, 6, 11, 22])), types(&[0, 1, 1, 1, 2, 2, 3, 12]))
+        .with_conv(CallConv(conv as u8))
+}
