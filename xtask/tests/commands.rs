@@ -253,7 +253,7 @@ fn every_false_assertion_fails_at_its_line() {
         r#"(assert_trap (invoke "id" (f32.const 0)) "unreachable")"#,
         r#"(assert_exhaustion (invoke "stop") "call stack exhausted")"#,
         r#"(assert_invalid (module) "type mismatch")"#,
-        r#"(assert_malformed (module quote "") "unexpected end")"#,
+        r#"(assert_malformed (module quote "(func)") "unexpected end")"#,
         r#"(assert_unlinkable (module (import "m" "id" (func))) "incompatible import type")"#,
         r#"(assert_exception (invoke "stop"))"#,
         r#"(invoke "stop")"#,

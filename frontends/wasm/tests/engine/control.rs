@@ -50,7 +50,7 @@ fn a_table_branch_carries_its_value_to_every_label() {
 #[test]
 fn unreachable_constructs_are_skipped_whole() {
     let body = "local.get 0 if (result i32)
-        i32.const 1 return block if loop br 0 end else unreachable end end i32.add
+        i32.const 1 return block local.get 0 if loop br 0 end else unreachable end end i32.add
         else i32.const 2 end";
     check(body, &[(1, 1), (0, 2)]);
 }
