@@ -1,6 +1,9 @@
 //! Finished machine code, with what a runtime needs to link it and to walk its frames.
 
+use crate::registers::RBP;
+use crate::tables::ManagedTables;
 use davit_ir_core::{FuncId, SourcePos, TrapCode};
+use davit_ir_lir::{PReg, RegSet};
 
 /// One function's machine code. It may be placed at any address with the stated alignment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -26,6 +29,8 @@ pub enum Symbol {
     MemMove,
     /// C's `memset`.
     MemSet,
+    /// The runtime's gate for exits: see [`ManagedTables`].
+    Exit,
 }
 
 /// How an address is written into code.
@@ -72,12 +77,24 @@ pub struct FrameTable {
     pub sites: Vec<Site>,
     /// The bytes of stack arguments that the function pops when it returns.
     pub popped: u32,
+    /// The registers that the function saves for its caller, besides a frame pointer.
+    pub saved: RegSet,
+    /// Whether it keeps a frame pointer.
+    pub frame_pointer: bool,
+    /// Its stack maps and snapshots, if it has any.
+    pub managed: Option<Box<ManagedTables>>,
 }
 
 impl FrameTable {
     /// The distance from `rsp` to the return address when the instruction at `offset` is next to run.
     pub fn depth(&self, offset: u32) -> u32 {
         self.steps[..self.steps.partition_point(|step| step.0 <= offset)].last().map_or(0, |step| step.1)
+    }
+
+    /// The caller's registers that the frame holds at its calls and exits, each with its distance in bytes
+    /// below the return address.
+    pub fn saved_registers(&self) -> impl Iterator<Item = (PReg, u32)> + use<> {
+        self.frame_pointer.then_some(RBP).into_iter().chain(self.saved.iter()).zip((8..).step_by(8))
     }
 
     /// The site at `offset`: that of a faulting instruction, or one less than a return address.

@@ -2,7 +2,7 @@
 
 use crate::CodegenError;
 use crate::registers::*;
-use davit_ir_core::Type;
+use davit_ir_core::{Signature, Type};
 use davit_ir_lir::{PReg, RegSet};
 
 /// How a function is called. The stack is 16-byte aligned at every call, and values that get no
@@ -64,8 +64,26 @@ impl Convention {
         self
     }
 
+    /// Where a call with `signature` passes everything.
+    pub fn places(&self, signature: &Signature) -> Places {
+        let (mut assigner, result_pointer) = Assigner::params(self, &signature.results);
+        let params = signature.params.iter().map(|&ty| assigner.next(ty)).collect();
+        let param_bytes = assigner.stack_bytes();
+        let mut assigner = if result_pointer.is_some() {
+            Assigner::in_memory(0)
+        } else {
+            Assigner::results(self, param_bytes)
+        };
+        Places {
+            params,
+            results: signature.results.iter().map(|&ty| assigner.next(ty)).collect(),
+            param_bytes,
+            result_pointer,
+        }
+    }
+
     /// The registers that a call leaves alone.
-    pub(crate) fn survivors(&self) -> RegSet {
+    pub fn survivors(&self) -> RegSet {
         self.preserved | RegSet::of(&self.pinned)
     }
 
@@ -107,11 +125,27 @@ impl Convention {
     }
 }
 
+/// Where the parameters and results of one signature are passed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Places {
+    /// The parameters.
+    pub params: Vec<Passed>,
+    /// The results.
+    pub results: Vec<Passed>,
+    /// The bytes of stack that the parameters take.
+    pub param_bytes: u32,
+    /// The register of the pointer to the results, if they are in memory. Their offsets are then from that.
+    pub result_pointer: Option<PReg>,
+}
+
 /// Where a parameter or result is passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Passed {
+pub enum Passed {
+    /// In a pinned register.
     Pinned(PReg),
+    /// In a register.
     Reg(PReg),
+
     /// At this offset above the return address's slot.
     Stack(u32),
 }
@@ -119,7 +153,7 @@ pub(crate) enum Passed {
 impl Passed {
     /// The register of a place that is not on the stack.
     #[inline]
-    pub fn reg(self) -> PReg {
+    pub(crate) fn reg(self) -> PReg {
         match self {
             Self::Pinned(reg) | Self::Reg(reg) => reg,
             Self::Stack(_) => unreachable!("a value on the stack has no register"),
@@ -135,8 +169,12 @@ pub(crate) struct Assigner<'a> {
 }
 
 impl<'a> Assigner<'a> {
-    pub fn params(convention: &'a Convention) -> Self {
-        Self { pinned: &convention.pinned, regs: [&convention.params[0], &convention.params[1]], offset: 0 }
+    /// Also gives the register of the pointer to the `results`, if they are returned in memory.
+    pub fn params(convention: &'a Convention, results: &[Type]) -> (Self, Option<PReg>) {
+        let mut regs = [&convention.params[0][..], &convention.params[1]];
+        let pointer =
+            convention.returns_in_memory(results).then(|| regs[0].split_off_first().copied()).flatten();
+        (Self { pinned: &convention.pinned, regs, offset: 0 }, pointer)
     }
 
     /// Results that get no register go above the `param_bytes` of stack arguments.
@@ -147,11 +185,6 @@ impl<'a> Assigner<'a> {
     /// Puts all results above the `param_bytes` of stack arguments.
     pub fn in_memory(param_bytes: u32) -> Self {
         Self { pinned: &[], regs: [&[], &[]], offset: param_bytes }
-    }
-
-    /// The register of the pointer to results in memory.
-    pub fn take_hidden_pointer(&mut self) -> PReg {
-        *self.regs[0].split_off_first().expect("a checked foreign convention has a general register")
     }
 
     #[inline]

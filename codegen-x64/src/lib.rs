@@ -28,10 +28,11 @@ mod generator;
 mod lower;
 mod opcodes;
 pub mod registers;
+pub mod tables;
 mod target;
 
 pub use code::{Code, FrameTable, Reloc, RelocKind, Site, Symbol};
-pub use convention::Convention;
+pub use convention::{Convention, Passed, Places};
 pub use generator::CodeGenerator;
 pub use target::{Cpu, Target};
 

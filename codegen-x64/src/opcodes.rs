@@ -163,8 +163,18 @@ opcodes! {
     Entry     "entry"     [], None [ESSENTIAL] Special;
     // Touches each page of so many bytes below the stack pointer.
     Probe     "probe"     [USE, TEMP], Invalidates [ESSENTIAL] Special;
-    // The callee, the bytes that it pops, then arguments, results and clobbers.
+    // The callee, the bytes that it pops, arguments, results, clobbers, and perhaps a snapshot as below.
     Call      "call"      [ANY, USE], Invalidates [ESSENTIAL CALLS] Special;
+    // A call during which a collector may run.
+    CallSafepoint "call_safepoint" [ANY, USE], Invalidates [ESSENTIAL CALLS SAFEPOINT] Special;
+    // Calls out of line if its `Test` holds, or in line for `ALWAYS`, and saves the registers in use.
+    // Operands: its number in `saving_calls`, the arguments, kept, and the result if any.
+    CallIf    "call_if"   [], Reads [ESSENTIAL SAVES] Special;
+    // These have the number of a snapshot, and then keep its values.
+    Guard     "guard"     [], Reads [ESSENTIAL] Special;
+    PatchPoint "patch_point" [], None [ESSENTIAL] Special;
+    Exit      "exit"      [], None [ESSENTIAL ENDS] Special;
+    Keep      "keep"      [Role::KEEP], None [ESSENTIAL] Special;
     Nop       "nop"       [], None [ESSENTIAL] Special;
     Int3      "int3"      [], None [ESSENTIAL] Special;
     Trap      "trap"      [], None [ESSENTIAL ENDS] Special;
@@ -208,6 +218,9 @@ impl Test {
             .map_or(Self::FloatEqual(variant == 17), |&cond| Self::Simple(cond))
     }
 }
+
+/// The variant of a `CallIf` that tests nothing.
+pub(crate) const ALWAYS: u8 = u8::MAX;
 
 /// The slot operand for the arguments and results that calls pass on the stack.
 pub(crate) const OUTGOING: u32 = u32::MAX;

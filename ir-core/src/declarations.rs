@@ -1,10 +1,12 @@
 //! What the functions of one module share: signatures, callees and constant data.
 
-use crate::{DataId, EntityRef, FuncId, SigId, Type};
+use crate::{DataId, EntityRef, FuncId, RefId, SigId, Type};
 use cranelift_entity::PrimaryMap;
 use indexmap::IndexSet;
 use smallvec::SmallVec;
 use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 /// A calling convention, by number. The code generator knows what each one means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -73,6 +75,18 @@ pub struct Data {
     pub bytes: Cow<'static, [u8]>,
 }
 
+/// A word outside the code that holds a reference, so that a collector can move the object.
+pub type RootCell = Arc<AtomicU64>;
+
+/// A reference that code embeds as a constant.
+#[derive(Clone, Debug)]
+pub struct Reference {
+    /// The name in the text form.
+    pub name: String,
+    /// Code reads the cell at each use. Only a collection may change it.
+    pub cell: RootCell,
+}
+
 /// The signatures, functions and data that a module's functions refer to.
 #[derive(Clone, Debug, Default)]
 pub struct Declarations {
@@ -81,6 +95,8 @@ pub struct Declarations {
     pub functions: PrimaryMap<FuncId, FuncDecl>,
     /// The constant data.
     pub data: PrimaryMap<DataId, Data>,
+    /// The embedded references.
+    pub references: PrimaryMap<RefId, Reference>,
 }
 
 impl Declarations {
@@ -102,6 +118,11 @@ impl Declarations {
     /// Declares constant bytes.
     pub fn constant(&mut self, name: impl Into<String>, bytes: impl Into<Cow<'static, [u8]>>) -> DataId {
         self.data.push(Data { name: name.into(), bytes: bytes.into() })
+    }
+
+    /// Declares a reference to embed.
+    pub fn reference(&mut self, name: impl Into<String>, cell: RootCell) -> RefId {
+        self.references.push(Reference { name: name.into(), cell })
     }
 
     /// The signature `id`, if there is one.

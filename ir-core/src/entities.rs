@@ -26,6 +26,8 @@ entities! {
     FuncId "fn";
     /// Declared constant bytes.
     DataId "data";
+    /// A declared reference.
+    RefId "ref";
 }
 
 /// A place in the client's source, which backtraces and errors report. Its meaning is the client's.

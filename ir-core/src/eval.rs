@@ -7,7 +7,7 @@ use crate::{Class, Node, Opcode, Shape, TrapCode, Type};
 /// Operands and results are extended with zeros; the second result is 0 where there is none.
 ///
 /// # Panics
-/// If `node` is not arithmetic, a comparison, a select, a conversion or `ptr_add`.
+/// If `node` is not arithmetic, a comparison, a select, a conversion, tagging or `ptr_add`.
 pub fn eval(node: &Node, from: Type, [a, b, c]: [u64; 3]) -> Result<[u64; 2], TrapCode> {
     let (op, ty) = (node.op, node.ty);
     let bits = match op.shape() {
@@ -15,6 +15,7 @@ pub fn eval(node: &Node, from: Type, [a, b, c]: [u64; 3]) -> Result<[u64; 2], Tr
         Shape::Unary(Class::Float) | Shape::Binary(Class::Float) => float(op, ty, a, b),
         Shape::Unary(_) | Shape::Binary(_) | Shape::Shift => integer(op, ty, a, b)?,
         Shape::Convert(..) => convert(op, from, ty, a)?,
+        Shape::Tagging(_) => tagging(op, a, b, c),
         _ => match op {
             Opcode::Icmp => node.int_cond().holds(from, a, b).into(),
             Opcode::Fcmp => node.float_cond().holds(widen(from, a).partial_cmp(&widen(from, b))).into(),
@@ -126,6 +127,18 @@ fn convert(op: Opcode, from: Type, to: Type, a: u64) -> Result<u64, TrapCode> {
         }
         _ => a,
     })
+}
+
+fn tagging(op: Opcode, a: u64, b: u64, c: u64) -> u64 {
+    match op {
+        Opcode::Box => a << (b & 63) | c,
+        Opcode::Unbox => (a as i64 >> (b & 63)) as u64,
+        Opcode::HasTag => (a & b == c).into(),
+        Opcode::BoxFloat => a.min(c.wrapping_sub(1)).wrapping_add(b),
+        Opcode::UnboxFloat => a.wrapping_sub(b),
+        Opcode::IsFloat => (a.wrapping_sub(b) < c).into(),
+        _ => a & b,
+    }
 }
 
 fn widen(ty: Type, bits: u64) -> f64 {

@@ -89,6 +89,8 @@ pub struct Function {
     pub switches: PrimaryMap<SwitchId, Switch>,
     /// The stack slots.
     pub slots: PrimaryMap<Slot, SlotData>,
+    /// The slots whose words are all references. They start out null, and every safepoint reports them.
+    pub traced_slots: Vec<Slot>,
 }
 
 impl Function {
@@ -105,6 +107,7 @@ impl Function {
             layout: Vec::new(),
             switches: PrimaryMap::new(),
             slots: PrimaryMap::new(),
+            traced_slots: Vec::new(),
         };
         function.reset(&decls, id);
         function
@@ -124,6 +127,7 @@ impl Function {
         self.layout.clear();
         self.switches.clear();
         self.slots.clear();
+        self.traced_slots.clear();
         let signature = decls.functions.get(id).and_then(|decl| decls.get_signature(decl.sig));
         for (index, &ty) in signature.iter().flat_map(|s| &s.params).enumerate() {
             self.push(Node::param(ty, index as u32), SourcePos::NONE);
@@ -210,10 +214,22 @@ impl Function {
     #[inline]
     pub fn call_signature(&self, node: &Node) -> Option<&Signature> {
         match node.op {
-            Opcode::Call => self.decls.get_signature(self.decls.functions.get(node.func())?.sig),
+            Opcode::Call | Opcode::CallIf | Opcode::Release => {
+                self.decls.get_signature(self.decls.functions.get(node.func())?.sig)
+            }
             Opcode::CallIndirect | Opcode::CallMethod => self.decls.get_signature(node.sig()),
             _ => None,
         }
+    }
+
+    /// Whether `node` gives the same value wherever its operands are available. The bits of a reference
+    /// do not: they change when its object moves.
+    #[inline]
+    pub fn is_pure(&self, node: &Node) -> bool {
+        let observes_address = || node.ty == Type::Ref || self.ty(node.args[0]) == Type::Ref;
+        (node.op.effects() - Effects::COMMUTES).is_empty()
+            && node.op != Opcode::Phi
+            && !(node.op == Opcode::Bitcast && observes_address())
     }
 
     /// How many results `node` has.
@@ -303,6 +319,11 @@ impl Function {
         self.list_node(Opcode::Call, callee.0, args.iter().copied())
     }
 
+    /// A call that is made if `cond` is not zero.
+    pub fn call_if_node(&mut self, cond: Value, callee: FuncId, args: &[Value]) -> Node {
+        self.list_node(Opcode::CallIf, callee.0, [cond].into_iter().chain(args.iter().copied()))
+    }
+
     /// A call through the pointer `callee`.
     pub fn call_indirect_node(&mut self, sig: SigId, callee: Value, args: &[Value]) -> Node {
         self.list_node(Opcode::CallIndirect, sig.0, [callee].into_iter().chain(args.iter().copied()))
@@ -321,7 +342,12 @@ impl Function {
     }
 
     #[inline]
-    pub(crate) fn list_node(&mut self, op: Opcode, extra: u32, operands: impl Iterator<Item = Value>) -> Node {
+    pub(crate) fn list_node(
+        &mut self,
+        op: Opcode,
+        extra: u32,
+        operands: impl Iterator<Item = Value>,
+    ) -> Node {
         let start = self.pool.len();
         self.pool.extend(operands);
         let node = Node::raw(op, Type::Void, 0, [start as u32, (self.pool.len() - start) as u32, extra]);

@@ -12,6 +12,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod call;
 mod condition;
 mod declarations;
 mod entities;
@@ -21,19 +22,22 @@ mod function;
 mod memory;
 mod node;
 mod opcode;
+mod snapshot;
 pub mod text;
 mod trap;
 mod types;
 
+pub use call::{CallEffects, CallFlags};
 pub use condition::{FloatCond, IntCond};
 pub use cranelift_entity::EntityRef;
-pub use declarations::{CallConv, Data, Declarations, FuncDecl, Linkage, Signature};
-pub use entities::{Block, DataId, FuncId, SigId, Slot, SourcePos, SwitchId, Value};
+pub use declarations::{CallConv, Data, Declarations, FuncDecl, Linkage, Reference, RootCell, Signature};
+pub use entities::{Block, DataId, FuncId, RefId, SigId, Slot, SourcePos, SwitchId, Value};
 pub use error::IrError;
 pub use eval::eval;
 pub use function::{BlockData, Function, SlotData, Switch};
 pub use memory::{Access, AliasClass, MemFlags};
 pub use node::{Hint, Node};
 pub use opcode::{Class, Effects, Opcode, Shape, Width};
+pub use snapshot::{ExitId, Note, Reason, Resume};
 pub use trap::TrapCode;
 pub use types::Type;

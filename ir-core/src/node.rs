@@ -122,6 +122,21 @@ impl Node {
         Self::raw(Opcode::SlotAddr, Type::Ptr, 0, [0, 0, slot.0])
     }
 
+    /// A declared reference.
+    pub const fn embedded(reference: RefId) -> Self {
+        Self::raw(Opcode::Embedded, Type::Ref, 0, [0, 0, reference.0])
+    }
+
+    /// A decrement of the count of `bytes` bytes at `offset` of `object`, which calls `destructor` at zero.
+    pub const fn release(object: Value, (offset, bytes): (i16, u8), destructor: FuncId) -> Self {
+        Self::raw(
+            Opcode::Release,
+            Type::Void,
+            0,
+            [object.0, offset as u16 as u32 | (bytes as u32) << 16, destructor.0],
+        )
+    }
+
     /// The address of a function.
     pub const fn func_addr(func: FuncId) -> Self {
         Self::raw(Opcode::FuncAddr, Type::Ptr, 0, [0, 0, func.0])
@@ -267,6 +282,38 @@ impl Node {
         Self { aux: access.0, ..self }
     }
 
+    /// The declared effects of an instruction that [calls](Effects::CALLS).
+    #[inline]
+    pub fn call_effects(&self) -> CallEffects {
+        CallEffects {
+            flags: CallFlags::from_bits_truncate(self.aux as u8),
+            class: AliasClass((self.aux >> 8) as u8),
+        }
+    }
+
+    /// This call with other declared effects.
+    #[inline]
+    pub fn with_call_effects(self, effects: CallEffects) -> Self {
+        Self { aux: u16::from(effects.flags.bits()) | u16::from(effects.class.0) << 8, ..self }
+    }
+
+    /// Whether a collector may run, and move objects, during the instruction.
+    #[inline]
+    pub fn is_safepoint(&self) -> bool {
+        self.op.has(Effects::CALLS) && !self.call_effects().flags.contains(CallFlags::NO_COLLECT)
+    }
+
+    /// The offset and size of the count of a `release`.
+    pub fn counter(&self) -> (i16, u8) {
+        (self.args[1].0 as i16, (self.args[1].0 >> 16) as u8)
+    }
+
+    /// The reference of an `embedded`.
+    #[inline]
+    pub fn reference(&self) -> RefId {
+        RefId(self.args[2].0)
+    }
+
     /// The code of a `trap` or `trap_if`.
     #[inline]
     pub fn trap_code(&self) -> TrapCode {
@@ -295,7 +342,7 @@ impl Node {
         SwitchId(self.args[2].0)
     }
 
-    /// The function of a `call` or `func_addr`.
+    /// The function of a `call`, `call_if`, `release` or `func_addr`.
     #[inline]
     pub fn func(&self) -> FuncId {
         FuncId(self.args[2].0)

@@ -51,6 +51,8 @@ pub enum Shape {
     Flagged,
     /// From a type of the first class to a stated type of the second.
     Convert(Class, Class, Width),
+    /// A value and then constants that describe how words are tagged: this many operands in all.
+    Tagging(u8),
     /// A form of its own, with this many value operands in the node.
     Fixed(u8),
     /// A form of its own, whose value operands are in the function's pool.
@@ -60,7 +62,7 @@ pub enum Shape {
 bitflags::bitflags! {
     /// What an instruction does besides computing its results, and the laws that it obeys.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Effects: u8 {
+    pub struct Effects: u16 {
         /// Reads memory.
         const READS = 1;
         /// Writes memory, or is otherwise observable.
@@ -76,6 +78,12 @@ bitflags::bitflags! {
         const FLOATS = 1 << 5;
         /// Its first two operands can be exchanged.
         const COMMUTES = 1 << 6;
+        /// Its last operand is a snapshot.
+        const RESUMES = 1 << 7;
+        /// May hand the rest of the call over to the client's interpreter. It has a reason and an exit id.
+        const EXITS = 1 << 8;
+        /// Describes state for an exit, and computes nothing.
+        const DESCRIBES = 1 << 9;
     }
 }
 
@@ -116,6 +124,7 @@ opcodes! {
     Param       "param"        Fixed(0), [FLOATS] "A parameter of the function.";
     DataAddr    "data_addr"    Fixed(0), [FLOATS] "The address of constant data. Loads through it fold.";
     SlotAddr    "slot_addr"    Fixed(0), [FLOATS] "The address of a stack slot, whose bytes start out unspecified.";
+    Embedded    "embedded"     Fixed(0), [FLOATS] "A declared reference.";
     Proj        "proj"         Fixed(1), [FLOATS] "The second or a later result of an instruction.";
     Alias       "alias"        Fixed(1), [FLOATS] "A replaced value. Nothing refers to one in a finished function.";
     Phi         "phi"          List,     [] "The operand that belongs to the predecessor from which control came.";
@@ -195,6 +204,26 @@ opcodes! {
     CallIndirect "call_indirect" List, [READS WRITES TRAPS CALLS] "Calls the `ptr` that is its first operand with the others.";
     CallMethod  "call_method"  List, [READS WRITES TRAPS CALLS] "Calls an entry of the table to which a word of its first argument points.";
 
+    CallIf      "call_if"      List, [READS WRITES TRAPS CALLS] "If its first operand, an integer, is not zero: calls a declared function without results, out of line, with the others. It costs the code around it no register.";
+    Release     "release"      Fixed(1), [READS WRITES TRAPS CALLS] "Decrements the count at an offset of a `ptr` or `ref`, and if that reaches zero, calls a declared function with it like `call_if`.";
+    KeepAlive   "keep_alive"   Fixed(1), [WRITES] "Keeps a reference, or the base of an interior pointer, a root up to here.";
+
+    Box         "box"          Tagging(3), [] "The `ref` whose bits are an integer, extended with zeros, shifted left by the second operand and joined with the third.";
+    Unbox       "unbox"        Tagging(2), [] "The bits of a `ref`, shifted right with their sign by the second operand, as an integer.";
+    HasTag      "has_tag"      Tagging(3), [] "Whether the bits of a `ref` under the mask that is the second operand equal the third.";
+    BoxFloat    "box_float"    Tagging(3), [] "The `ref` whose bits are those of an `f64` plus the second operand. A NaN whose bits are not below the third operand first becomes the one just below.";
+    UnboxFloat  "unbox_float"  Tagging(2), [] "The `f64` whose bits are those of a `ref` minus the second operand.";
+    IsFloat     "is_float"     Tagging(3), [] "Whether the bits of a `ref` minus the second operand are below the third.";
+    Untag       "untag"        Tagging(2), [] "The bits of a `ref` under a mask, as a `ptr` into its object.";
+
+    Snapshot    "snapshot"     List, [DESCRIBES] "Where one frame of the client's interpreter resumes, with which values, and the snapshot of the frame that it is inlined in.";
+    Object      "object"       List, [DESCRIBES] "An object that is allocated only if an exit needs it: a value of snapshots and of other objects.";
+    Guard       "guard"        Fixed(2), [READS TRAPS RESUMES EXITS] "Exits to a snapshot unless an integer is not zero.";
+    GuardZero   "guard_zero"   Fixed(2), [READS TRAPS RESUMES EXITS] "Exits to a snapshot unless an integer is zero.";
+    PatchPoint  "patch_point"  Fixed(1), [READS TRAPS RESUMES EXITS] "Exits to a snapshot once the code has been invalidated.";
+    Exit        "exit"         Fixed(1), [READS TRAPS RESUMES EXITS ENDS] "Exits to a snapshot.";
+    DuringCall  "during_call"  Fixed(1), [TRAPS RESUMES] "Describes the frames while the next instruction with an effect, a call, runs: for backtraces, for the owned values of abandoned frames, and as the caller of its snapshots if it is inlined.";
+
     Nop         "nop"          Fixed(0), [WRITES] "One machine instruction that does nothing.";
     Breakpoint  "breakpoint"   Fixed(0), [WRITES] "Stops in an attached debugger.";
     TrapIf      "trap_if"      Fixed(1), [TRAPS] "Traps if an integer is not zero.";
@@ -214,7 +243,7 @@ const ARITIES: [u8; COUNT] = {
         table[i] = match SHAPES[i] {
             Shape::Unary(_) | Shape::Convert(..) => 1,
             Shape::Binary(_) | Shape::Shift | Shape::Flagged => 2,
-            Shape::Fixed(n) => n,
+            Shape::Fixed(n) | Shape::Tagging(n) => n,
             Shape::List => LIST,
         };
         i += 1;

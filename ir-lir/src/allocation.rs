@@ -30,6 +30,20 @@ pub struct Move {
     pub swap: bool,
 }
 
+/// What is live during an instruction that is a [safepoint](crate::Traits::SAFEPOINT) or
+/// [saves registers](crate::Traits::SAVES): the values that outlast it or that it keeps, not its definitions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Safepoint {
+    /// The instruction.
+    pub inst: Inst,
+    /// The registers that hold any of them.
+    pub live: RegSet,
+    /// The registers that hold traced ones.
+    pub traced: RegSet,
+    /// Its part of [`Allocation::traced_slots`]: every slot from which a traced one may be read again.
+    pub slots: Span,
+}
+
 /// The moves and spill slots of an allocated function.
 #[derive(Clone, Debug, Default)]
 pub struct Allocation {
@@ -45,6 +59,10 @@ pub struct Allocation {
     pub spill_bytes: u32,
     /// Every register that a definition or move writes.
     pub written: RegSet,
+    /// In order. A safepoint that does not save registers is left out if nothing traced is live.
+    pub safepoints: Vec<Safepoint>,
+    /// The offsets of slots, for the safepoints.
+    pub traced_slots: Vec<u32>,
 }
 
 impl Allocation {
@@ -52,6 +70,14 @@ impl Allocation {
     #[inline]
     pub fn on_edge(&self, edge: Edge) -> &[Move] {
         &self.edge_moves[self.edges[edge.index()].range()]
+    }
+
+    /// What is live during `inst`, if that is recorded.
+    pub fn safepoint(&self, inst: Inst) -> Option<&Safepoint> {
+        self.safepoints
+            .binary_search_by_key(&inst, |safepoint| safepoint.inst)
+            .ok()
+            .map(|index| &self.safepoints[index])
     }
 
     /// The offset of the slot of a spilled `vreg`.

@@ -83,6 +83,10 @@ bitflags::bitflags! {
         const UNTIES = 1 << 4;
         /// Costs least when its definition, operand 0, is in the register of operand 1.
         const COPIES = 1 << 5;
+        /// A collector may run: the allocator reports where the traced values are.
+        const SAFEPOINT = 1 << 6;
+        /// Saves and restores registers by itself: the allocator reports which hold anything.
+        const SAVES = 1 << 7;
     }
 }
 

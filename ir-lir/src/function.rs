@@ -121,6 +121,8 @@ pub struct VRegData {
     pub class: RegClass,
     /// How many bytes moves and spills must keep: 4, 8 or 16.
     pub bytes: u8,
+    /// Whether it holds a reference, which safepoints must report.
+    pub traced: bool,
     constant: u32,
 }
 
@@ -201,14 +203,14 @@ impl Function {
     /// A new virtual register.
     #[inline]
     pub fn vreg(&mut self, class: RegClass, bytes: u8) -> VReg {
-        self.vregs.push(VRegData { class, bytes, constant: u32::MAX })
+        self.vregs.push(VRegData { class, bytes, traced: false, constant: u32::MAX })
     }
 
     /// A new virtual register that always holds `bits`, extended with zeros.
     #[inline]
     pub fn constant(&mut self, class: RegClass, bytes: u8, bits: u64) -> VReg {
         self.wide.push(bits);
-        self.vregs.push(VRegData { class, bytes, constant: self.wide.len() as u32 - 1 })
+        self.vregs.push(VRegData { class, bytes, traced: false, constant: self.wide.len() as u32 - 1 })
     }
 
     /// The bits of `vreg`, if it is a constant.

@@ -27,7 +27,7 @@ mod function;
 mod operand;
 mod registers;
 
-pub use allocation::{Allocation, Location, Move};
+pub use allocation::{Allocation, Location, Move, Safepoint};
 pub use builder::InstBuilder;
 pub use descriptor::{Descriptor, FlagsEffect, Role, Traits};
 pub use display::Listing;

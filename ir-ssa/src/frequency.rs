@@ -4,7 +4,7 @@
 //! and its exits are scaled to give back just what entered, so errors do not compound along a function.
 
 use crate::{Flow, refill};
-use davit_ir_core::{Block, EntityRef, Function, Hint, Opcode};
+use davit_ir_core::{Block, CallFlags, EntityRef, Function, Hint, Opcode, Value};
 
 /// The assumed number of iterations of a loop.
 const TRIPS: f32 = 8.0;
@@ -27,7 +27,7 @@ struct Estimate {
     frequency: f32,
     /// Reached by some edge that is not cold.
     warm: bool,
-    /// Every path from here ends in a trap.
+    /// Every path from here ends in a trap or exit, or passes a cold call.
     doomed: bool,
 }
 
@@ -49,8 +49,14 @@ impl Frequencies {
         refill(&mut self.blocks, func.blocks.len(), Estimate::default());
         for &block in flow.order().iter().rev() {
             let node = &func[func.terminator(block)];
-            self.blocks[block.index()].doomed =
-                node.op != Opcode::Return && func.edges(node).all(|edge| self.blocks[edge.0.index()].doomed);
+            let is_cold_call = |&inst: &Value| {
+                let node = &func[inst];
+                matches!(node.op, Opcode::Call | Opcode::CallIndirect | Opcode::CallMethod)
+                    && node.call_effects().flags.contains(CallFlags::COLD)
+            };
+            self.blocks[block.index()].doomed = node.op != Opcode::Return
+                && func.edges(node).all(|edge| self.blocks[edge.0.index()].doomed)
+                || func.insts(block).iter().any(is_cold_call);
         }
         let entry = &mut self.blocks[flow.order()[0].index()];
         (entry.frequency, entry.warm) = (1.0, true);

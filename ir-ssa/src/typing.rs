@@ -48,6 +48,7 @@ pub(crate) fn check(func: &Function, node: &Node) -> Result<(), &'static str> {
                 Width::Free => Ok(()),
             }
         }
+        Shape::Tagging(_) => check_tagging(func, node),
         _ => match node.op {
             Opcode::Icmp => need(
                 ty == Type::I32
@@ -79,12 +80,55 @@ fn check_access(access: Access, address: Type, value: Type) -> Result<(), &'stat
     )
 }
 
+fn check_tagging(func: &Function, node: &Node) -> Result<(), &'static str> {
+    use Opcode::*;
+    let (from, to) = (type_of(func, node.args[0]), node.ty);
+    let constant =
+        |i: usize| func.nodes.get(node.args[i]).filter(|n| n.ty == Type::I64).and_then(Node::as_const);
+    need(
+        (1..node.inline_operands().len()).all(|i| constant(i).is_some()),
+        "needs i64 constants to describe the tag",
+    )?;
+    let [second, third] = [1, 2].map(|i| constant(i).unwrap_or(0));
+    match node.op {
+        Box => {
+            need(from.is_int() && to == Type::Ref, "needs an integer, and gives a ref")?;
+            need(
+                second < 64 && from.mask() << second & third == 0,
+                "needs a shift below 64, and a tag apart from the payload",
+            )
+        }
+        Unbox => need(
+            from == Type::Ref && to.is_int() && second < 64,
+            "needs a ref and a shift below 64, and gives an integer",
+        ),
+        HasTag => need(
+            from == Type::Ref && to == Type::I32 && third & !second == 0,
+            "needs a ref, and a tag within its mask",
+        ),
+        UnboxFloat => need(from == Type::Ref && to == Type::F64, "needs a ref, and gives an f64"),
+        Untag => need(from == Type::Ref && to == Type::Ptr, "needs a ref, and gives a ptr"),
+        _ => {
+            need(
+                (from, to)
+                    == if node.op == BoxFloat { (Type::F64, Type::Ref) } else { (Type::Ref, Type::I32) },
+                "has the wrong types",
+            )?;
+            need(
+                third > (-f64::NAN).to_bits(),
+                "needs a limit above 0xfff8000000000000, the NaN that arithmetic gives",
+            )
+        }
+    }
+}
+
 fn check_rare(func: &Function, node: &Node) -> Result<(), &'static str> {
     use Opcode::*;
     let (ty, arg) = (node.ty, |i: usize| type_of(func, node.args[i]));
     let block = |block: Block| need(func.blocks.is_valid(block), "names a block that does not exist");
     let declared =
         || need(func.decls.functions.is_valid(node.func()), "names a function that is not declared");
+    let is = |value: Value, op| func.nodes.get(value).is_some_and(|node| node.op == op);
     let types = |values: &[Value], types: &[Type]| {
         values.len() == types.len() && values.iter().zip(types).all(|(&v, &ty)| type_of(func, v) == ty)
     };
@@ -100,6 +144,10 @@ fn check_rare(func: &Function, node: &Node) -> Result<(), &'static str> {
         SlotAddr => {
             need(ty == Type::Ptr && func.slots.is_valid(node.slot()), "names a slot that does not exist")
         }
+        Embedded => need(
+            ty == Type::Ref && func.decls.references.is_valid(node.reference()),
+            "names a reference that is not declared",
+        ),
         FuncAddr => need(ty == Type::Ptr, "gives a ptr").and_then(|()| declared()),
         Proj => {
             let inst = func.nodes.get(node.args[0]).ok_or("names no instruction")?;
@@ -127,7 +175,7 @@ fn check_rare(func: &Function, node: &Node) -> Result<(), &'static str> {
             )?;
             need(node.op == Select || !ty.is_float(), "does not take floats")
         }
-        Call | CallIndirect | CallMethod => {
+        Call | CallIndirect | CallMethod | CallIf | Release => {
             let signature =
                 func.call_signature(node).ok_or("names a function or signature that is not declared")?;
             check_signature(signature)?;
@@ -136,13 +184,43 @@ fn check_rare(func: &Function, node: &Node) -> Result<(), &'static str> {
             if node.op == CallIndirect {
                 need(first == Type::Ptr, "needs a ptr to call")?;
                 args = &args[1..];
+            } else if node.op == CallIf {
+                need(first.is_int(), "needs an integer condition")?;
+                args = &args[1..];
+            } else if node.op == Release {
+                need(
+                    is_address(first) && matches!(node.counter().1, 1 | 2 | 4 | 8),
+                    "needs a ptr or ref, and a count of 1, 2, 4 or 8 bytes",
+                )?;
             }
+            need(
+                !matches!(node.op, CallIf | Release) || signature.results.is_empty(),
+                "needs a callee without results",
+            )?;
             need(node.op != CallMethod || is_address(first), "needs a ptr or ref as its first argument")?;
             need(types(args, &signature.params), "needs arguments that match the callee's signature")?;
             need(ty == signature.results.first().copied().unwrap_or_default(), "has the wrong result type")
         }
         Alias => Err("stands for a value that was removed"),
         _ if ty != Type::Void => Err("has no result"),
+        _ if node.snapshot().is_some_and(|snapshot| !is(snapshot, Snapshot)) => {
+            Err("needs a snapshot as its last operand")
+        }
+        Guard | GuardZero => need(arg(0).is_int(), "needs an integer condition"),
+        KeepAlive => need(is_address(arg(0)), "needs a ptr or ref"),
+        Snapshot | Object => {
+            need(
+                node.aux == 0
+                    || node.op == Snapshot
+                        && func.caller_snapshot(node).is_some_and(|caller| is(caller, Snapshot)),
+                "needs a snapshot as its caller",
+            )?;
+            need(
+                func.noted_values(node)
+                    .all(|(value, _)| type_of(func, value) != Type::Void || is(value, Object)),
+                "needs values or objects",
+            )
+        }
         MemCopy => need(types(&node.args, &[Type::Ptr, Type::Ptr, Type::I64]), "needs two ptrs and an i64"),
         MemFill => need(
             arg(0) == Type::Ptr && arg(1).is_int() && arg(2) == Type::I64,

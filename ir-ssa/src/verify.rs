@@ -64,7 +64,8 @@ fn check_nodes(func: &Function) -> Result<(), IrError> {
     }
     for (value, node) in func.nodes.iter() {
         let extra = match node.op {
-            Opcode::Phi => node.args[1].index(),
+            Opcode::Phi | Opcode::Object => node.args[1].index(),
+            Opcode::Snapshot => node.args[1].index() + 1,
             Opcode::CallMethod => 2,
             _ => 0,
         };

@@ -33,7 +33,7 @@ impl Compiled {
     pub fn callees(&self) -> impl Iterator<Item = FuncId> {
         self.code.relocs.iter().filter_map(|reloc| match reloc.symbol {
             Symbol::Function(id) => Some(id),
-            Symbol::MemMove | Symbol::MemSet => None,
+            _ => None,
         })
     }
 }
@@ -71,6 +71,7 @@ impl Image {
         let destination = |symbol| match symbol {
             Symbol::MemMove => Destination::Address(memmove as *const () as usize),
             Symbol::MemSet => Destination::Address(memset as *const () as usize),
+            Symbol::Exit => Destination::Address(std::process::abort as *const () as usize),
             Symbol::Function(id) => index_of(id).map(Destination::Piece).unwrap_or_else(|_| {
                 let import = imports.binary_search_by_key(&id, |import| import.0);
                 Destination::Address(imports[import.expect("every callee is local or bound")].1)

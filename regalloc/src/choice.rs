@@ -123,7 +123,7 @@ impl Walk<'_> {
         let (start, end) = self.record.loops.last().map_or((0, u32::MAX), |l| (l.start, l.end));
         let (mut best, mut cursor) = (f32::MAX, value.cursor);
         for _ in 0..3 {
-            let next = &self.live.uses[cursor as usize];
+            let next = self.live.reading(cursor);
             if next.position >= end {
                 if value.def < start && value.last_use >= start {
                     best = best.min((end - self.position + (value.last_use - start) / 2 + 1) as f32);
@@ -145,12 +145,12 @@ impl Walk<'_> {
     /// The chance that `vreg`, if it is in a register now, is read from there before a call takes it away.
     pub fn chance_of_use(&self, vreg: VReg, survives_calls: bool) -> f32 {
         let value = &self.live.values[vreg];
-        let next = &self.live.uses[value.cursor as usize];
+        let next = self.live.reading(value.cursor);
         let (calls_after, chance) = match self.record.loops.last() {
             Some(around) if next.position >= around.end => {
                 (around.calls_after, if self.is_resident(vreg) { 1.0 } else { 0.0 })
             }
-            _ if value.cursor == 0 => return 0.0,
+            _ if next.position == u32::MAX => return 0.0,
             _ => (
                 next.calls,
                 (self.func.blocks[Block::from_u32(next.block)].frequency / self.frequency).min(1.0),

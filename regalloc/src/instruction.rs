@@ -33,20 +33,29 @@ impl Walk<'_> {
     pub fn instruction(&mut self, inst: Inst) {
         self.position = inst.as_u32();
         let (range, traits) = (self.func.insts[inst].operands(), self.func.descriptor(inst).traits);
-        let (mut seen, mut defs) = (RegFlags::empty(), 0..0);
+        let (mut seen, mut common, mut defs) = (RegFlags::empty(), RegFlags::KEEP, 0..0);
         for (index, operand) in range.clone().zip(&self.func.operands[range.clone()]) {
             if operand.kind == OperandKind::Virtual {
                 seen |= operand.flags;
+                common &= operand.flags;
                 if operand.has(RegFlags::DEF) {
                     defs = if defs.end == 0 { index } else { defs.start }..index + 1;
                 } else {
                     let value = &mut self.live.values[VReg::from_u32(operand.payload)];
-                    (value.cursor, value.last_use) =
-                        (self.live.uses[value.cursor as usize].next, self.position);
+                    value.cursor = self.live.uses[value.cursor as usize].next;
+                    if !operand.has(RegFlags::KEEP) {
+                        value.last_use = self.position;
+                    }
                 }
             } else if operand.kind == OperandKind::Clobbers {
                 seen |= RegFlags::FIXED;
             }
+        }
+        if common.contains(RegFlags::KEEP)
+            && !seen.contains(RegFlags::FIXED)
+            && !traits.contains(Traits::CALLS)
+        {
+            return self.finish(inst, traits, seen);
         }
         if traits.contains(Traits::COMMUTES) {
             self.commute(range.start);
@@ -94,6 +103,9 @@ impl Walk<'_> {
             self.func.operands[index].set_place(Place::Reg(reg));
             let value = &mut self.live.values[vreg];
             value.def_reg = Some(reg);
+            if value.traced {
+                self.record.safepoints.trace(vreg);
+            }
             if value.cursor == 0 {
                 self.func.operands[index].flags |= RegFlags::DEAD;
                 dead |= reg;
@@ -102,9 +114,21 @@ impl Walk<'_> {
             }
         }
         dead.iter().for_each(|reg| self.release(reg));
-        if seen.intersects(RegFlags::FIXED | RegFlags::KEEP | RegFlags::LATE) {
-            self.finish_late_uses(range);
+        self.finish(inst, traits, seen);
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, inst: Inst, traits: Traits, seen: RegFlags) {
+        let has_late_uses = seen.intersects(RegFlags::FIXED | RegFlags::KEEP | RegFlags::LATE);
+        let ending = if has_late_uses {
+            self.finish_late_uses(self.func.insts[inst].operands())
+        } else {
+            RegSet::EMPTY
+        };
+        if traits.intersects(Traits::SAFEPOINT | Traits::SAVES) {
+            self.safepoint(inst, traits.contains(Traits::SAVES));
         }
+        ending.iter().for_each(|reg| self.release(reg));
     }
 
     /// Makes the other arguments of the phi that `vreg` feeds head for `reg` too.
@@ -281,12 +305,7 @@ impl Walk<'_> {
                 match reg {
                     Some(reg) => self.read(index, vreg, reg, claims),
                     None => {
-                        let constant = self.live.values[vreg].constant;
-                        self.func.operands[index].set_place(if constant {
-                            Place::Constant
-                        } else {
-                            Place::Spilled
-                        });
+                        self.func.operands[index].set_place(self.live.values[vreg].absent());
                         in_memory = true;
                     }
                 }
@@ -428,22 +447,24 @@ impl Walk<'_> {
         to
     }
 
-    /// Records where kept values ended up, and releases those that were needed until the end.
-    fn finish_late_uses(&mut self, range: Range<usize>) {
+    /// Records where kept values ended up, and gives the registers of those that were needed just until now.
+    fn finish_late_uses(&mut self, range: Range<usize>) -> RegSet {
         let mut ending = RegSet::EMPTY;
         for index in range {
             let operand = self.func.operands[index];
             let Some(vreg) = operand.vreg().filter(|_| !operand.has(RegFlags::DEF)) else { continue };
             let value = &self.live.values[vreg];
             if operand.has(RegFlags::KEEP) {
-                let absent = if value.constant { Place::Constant } else { Place::Spilled };
-                self.func.operands[index].set_place(value.reg.map_or(absent, Place::Reg));
+                self.func.operands[index].set_place(value.reg.map_or(value.absent(), Place::Reg));
+                if !self.record.loops.is_empty() {
+                    self.record.kept.push(index as u32);
+                }
             }
             if !self.lives_on(vreg) {
                 self.func.operands[index].flags |= RegFlags::KILL;
                 ending |= value.reg.map_or(RegSet::EMPTY, RegSet::from);
             }
         }
-        ending.iter().for_each(|reg| self.release(reg));
+        ending
     }
 }

@@ -43,6 +43,7 @@ mod liveness;
 mod merge;
 mod parallel;
 mod residents;
+mod safepoints;
 mod slots;
 mod value;
 mod walk;
@@ -89,6 +90,7 @@ impl Allocator {
         edges.collect(func, liveness, record);
         slots.assign(func, liveness, record, allocation);
         edges.order(liveness, &mut record.sequencer, allocation);
+        safepoints::report(liveness, record, allocation);
         Ok(())
     }
 }

@@ -19,6 +19,8 @@ pub struct Use {
     pub block: u32,
     /// The value's next use.
     pub next: u32,
+    /// This use, or if it only keeps the value, the next one that reads it.
+    pub reading: u32,
     /// The number of calls from this position on.
     pub calls: u32,
 }
@@ -84,10 +86,16 @@ impl Liveness {
         }
     }
 
+    /// The first use from `cursor` on that reads its value.
+    #[inline]
+    pub fn reading(&self, cursor: u32) -> &Use {
+        &self.uses[self.uses[cursor as usize].reading as usize]
+    }
+
     pub fn compute(&mut self, func: &Function) {
         self.values.clear();
         self.values.extend(func.vregs.values().map(Value::new));
-        refill(&mut self.uses, 1, Use { position: u32::MAX, block: NO_BLOCK, next: 0, calls: 0 });
+        refill(&mut self.uses, 1, Use { position: u32::MAX, block: NO_BLOCK, next: 0, reading: 0, calls: 0 });
         refill(
             &mut self.blocks,
             func.blocks.len(),
@@ -112,7 +120,7 @@ impl Liveness {
         for edge in func.succs(block) {
             let to = func.edges[edge].to;
             for (&arg, &phi) in func.args(edge).iter().zip(func.phis(to)) {
-                let value = self.used(arg, data.insts.end - 1, number, data.frequency);
+                let value = self.used(arg, data.insts.end - 1, number, Some(data.frequency));
                 value.related = true;
                 if value.feeds.is_none() || data.frequency > value.tally {
                     (value.feeds, value.tally) = (phi.into(), data.frequency);
@@ -146,7 +154,12 @@ impl Liveness {
                     .take()
                     .filter(|_| self.values[vreg].cursor == 0)
                     .map(|r| (self.values[r].home, self.values[r].feeds));
-                let value = self.used(vreg, position, number, data.frequency);
+                let value = self.used(
+                    vreg,
+                    position,
+                    number,
+                    (!operand.has(RegFlags::KEEP)).then_some(data.frequency),
+                );
                 if operand.has(RegFlags::FIXED) {
                     value.home = Some(operand.reg());
                 } else if let Some(wishes) = wishes {
@@ -171,15 +184,17 @@ impl Liveness {
         }
     }
 
+    /// Records a use, which has a frequency if it reads the value.
     #[inline(always)]
-    fn used(&mut self, vreg: VReg, position: u32, block: u32, frequency: f32) -> &mut Value {
+    fn used(&mut self, vreg: VReg, position: u32, block: u32, frequency: Option<f32>) -> &mut Value {
         let (value, calls) = (&mut self.values[vreg], self.calls.len() as u32 - 1);
         if value.cursor == 0 {
             (value.end, value.block, value.calls_after) = (position, block, calls);
         }
-        value.weight += frequency;
+        value.weight += frequency.unwrap_or(f32::MIN_POSITIVE);
         let next = std::mem::replace(&mut value.cursor, self.uses.len() as u32);
-        self.uses.push(Use { position, block, next, calls });
+        let reading = if frequency.is_some() { value.cursor } else { self.uses[next as usize].reading };
+        self.uses.push(Use { position, block, next, reading, calls });
         value
     }
 
@@ -219,7 +234,8 @@ impl Liveness {
                 }
                 swept += 1;
             }
-            if free == NO_BIT && self.next_bit.len() < most {
+            // A safepoint must know exactly which references are live.
+            if free == NO_BIT && (self.next_bit.len() < most || value.traced) {
                 free = self.next_bit.len() as u32;
                 self.next_bit.push(NO_BIT);
             }

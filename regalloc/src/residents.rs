@@ -27,6 +27,7 @@ pub struct Loop {
     residents: usize,
     held: usize,
     moves: usize,
+    kept: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -151,6 +152,7 @@ impl Walk<'_> {
             residents: first,
             held: self.record.held.len(),
             moves: self.record.moves.len(),
+            kept: self.record.kept.len(),
         });
     }
 
@@ -247,6 +249,8 @@ impl Walk<'_> {
     /// where it cannot pay. Says whether it was taken out of any, in which case it is in its slot.
     pub fn revise_loops(&mut self, vreg: VReg) -> bool {
         let (record, value) = (&mut *self.record, &mut self.live.values[vreg]);
+        let recorded = record.held.len() + record.moves.len() + record.kept.len();
+        let since = |around: &Loop| recorded - around.held - around.moves - around.kept;
         let (mut cost, mut end, mut outermost) = (self.frequency, record.residents.len(), None);
         for around in record.loops.iter().rev().take_while(|around| value.last_use < around.start) {
             let Some(resident) = record.residents[around.residents..end].iter_mut().find(|r| r.vreg == vreg)
@@ -254,21 +258,25 @@ impl Walk<'_> {
                 break;
             };
             resident.credit -= cost;
-            if resident.credit >= 0.0
-                || record.held.len() - around.held + record.moves.len() - around.moves > self.revisions
-            {
+            if resident.credit >= 0.0 || since(around) > self.revisions {
                 break;
             }
             resident.used = false;
             (cost, end, outermost) = (around.entered, around.residents, Some(around));
         }
         let Some(around) = outermost.filter(|_| self.revisions > 0) else { return false };
-        self.revisions -= record.held.len() - around.held + record.moves.len() - around.moves;
+        self.revisions -= since(around);
         record.held[around.held..].iter_mut().for_each(|held| held.valid &= held.vreg != vreg);
         for (_, store) in
             record.moves[around.moves..].iter_mut().filter(|entry| entry.1.to == value.memory(vreg))
         {
             store.from = store.to;
+        }
+        for &index in &record.kept[around.kept..] {
+            let operand = &mut self.func.operands[index as usize];
+            if operand.vreg() == Some(vreg) {
+                operand.set_place(value.absent());
+            }
         }
         value.spilled = !value.constant;
         if value.phi && value.def == around.start {

@@ -1,7 +1,7 @@
 //! What the allocator knows of one virtual register. Positions are instruction numbers.
 
 use cranelift_entity::packed_option::PackedOption;
-use davit_ir_lir::{Location, Move, PReg, RegClass, VReg, VRegData};
+use davit_ir_lir::{Location, Move, PReg, Place, RegClass, VReg, VRegData};
 
 /// The `bit` of a value that does not outlive its block.
 pub const LOCAL: u32 = u32::MAX;
@@ -22,7 +22,7 @@ pub struct Value {
     pub bit: u32,
     /// The block of its last use, and once its definition has been seen, the block of that.
     pub block: u32,
-    /// The position of the latest use that the walk has passed.
+    /// The position of the latest use that the walk has passed, not counting those that only keep it.
     pub last_use: u32,
     /// The first of the values with which it shares a slot.
     pub family: PackedOption<VReg>,
@@ -44,6 +44,7 @@ pub struct Value {
     pub class: RegClass,
     pub bytes: u8,
     pub constant: bool,
+    pub traced: bool,
     pub phi: bool,
     /// A phi, or an argument of one.
     pub related: bool,
@@ -75,6 +76,7 @@ impl Value {
             class: data.class,
             bytes: data.bytes,
             constant: data.is_constant(),
+            traced: data.traced,
             phi: false,
             related: false,
             spilled: false,
@@ -87,6 +89,12 @@ impl Value {
     #[inline]
     pub fn memory(&self, vreg: VReg) -> Location {
         if self.constant { Location::Constant(vreg) } else { Location::Slot(vreg.as_u32()) }
+    }
+
+    /// The place of an operand that finds the value in no register.
+    #[inline]
+    pub fn absent(&self) -> Place {
+        if self.constant { Place::Constant } else { Place::Spilled }
     }
 
     #[inline]

@@ -41,6 +41,9 @@ pub struct Record {
     pub candidates: Vec<(f32, VReg)>,
     pub phi_stats: Vec<crate::merge::PhiStats>,
     pub loads: Vec<Move>,
+    pub safepoints: crate::safepoints::Safepoints,
+    /// The operands that only keep their values.
+    pub kept: Vec<u32>,
 }
 
 impl Record {
@@ -86,6 +89,8 @@ pub fn run(
     record.held.clear();
     record.loops.clear();
     record.residents.clear();
+    record.safepoints.clear();
+    record.kept.clear();
     refill(&mut record.boundaries, func.blocks.len(), Boundary::default());
     let mut walk = Walk {
         holders: [VReg::new(0); PReg::COUNT],
@@ -136,6 +141,9 @@ impl Walk<'_> {
                 for &phi in self.func.phis(block) {
                     let value = &mut self.live.values[phi];
                     value.def_reg = value.reg;
+                    if value.traced {
+                        self.record.safepoints.trace(phi);
+                    }
                     value.spilled =
                         value.cursor != 0 && value.reg.is_none_or(|reg| !self.dirty.contains(reg));
                 }
@@ -176,7 +184,7 @@ impl Walk<'_> {
         }
     }
 
-    fn snapshot(&mut self) -> Span {
+    pub fn snapshot(&mut self) -> Span {
         let start = self.record.held.len();
         for reg in self.occupied.iter() {
             self.record.held.push(Held {

@@ -121,6 +121,10 @@ impl Emitter<'_> {
                 self.jump_if(test, label);
                 return self.take(fallen, next);
             }
+            Op::Exit => {
+                let stub = self.exit(inst);
+                self.b.asm.jump(None, stub);
+            }
             Op::Switch => self.switch(block, inst),
             Op::Ret => self.epilogue(self.func.blocks[block].frequency < RARE_RETURN),
             _ => {

@@ -20,7 +20,7 @@ const LARGEST: u64 = (1 << 30) + (1 << 28);
 #[derive(Default)]
 pub(super) struct Frame {
     /// The registers to push, besides the frame pointer.
-    saved: RegSet,
+    pub saved: RegSet,
     /// How far the stack pointer then moves.
     reserved: u32,
     /// The distance from the stack pointer to the return address within the body.
@@ -45,17 +45,23 @@ impl Frame {
         if size > LARGEST {
             return Err("its stack frame is over 1.25 GB");
         }
+        // An exit's stub makes a call too, though it needs no alignment.
         let is_leaf = lowered.clobbered.is_none();
         let bytes = if size == 0 && is_leaf {
             0
         } else {
             (size as u32 + pushed + 8).next_multiple_of(16) - pushed - 8
         };
-        self.reserved = if is_leaf && bytes <= RED_ZONE { 0 } else { bytes };
+        self.reserved = if is_leaf && lowered.snapshots.is_empty() && bytes <= RED_ZONE { 0 } else { bytes };
         let below = (bytes - self.reserved) as i32;
         self.slots.iter_mut().for_each(|offset| *offset -= below);
         (self.spills, self.depth) = (lowered.outgoing as i32 - below, pushed + self.reserved);
         Ok(())
+    }
+
+    /// The distance below the return address of the spill slot at `offset`.
+    pub fn distance(&self, offset: u32) -> u32 {
+        self.depth.wrapping_add_signed(-self.spills) - offset
     }
 
     /// The offset of a slot operand from the stack pointer.
@@ -105,8 +111,7 @@ impl Emitter<'_> {
             .filter(|&reg| saved.contains(reg))
             .chain(self.lowered.frame_pointer.then_some(RBP))
         {
-            self.b.asm.short(Form::Pop, 8, reg, 0);
-            self.set_depth(self.depth - 8);
+            self.pop(reg);
         }
         self.ret();
         self.set_depth(depth);
@@ -150,7 +155,12 @@ impl Emitter<'_> {
         asm.binary(Form::Test, 4, RAX, Rm::at(RSP, -(bytes as i32)));
     }
 
-    fn push(&mut self, reg: PReg) {
+    pub fn pop(&mut self, reg: PReg) {
+        self.b.asm.short(Form::Pop, 8, reg, 0);
+        self.set_depth(self.depth - 8);
+    }
+
+    pub fn push(&mut self, reg: PReg) {
         self.b.asm.short(Form::Push, 8, reg, 0);
         self.set_depth(self.depth + 8);
     }

@@ -125,7 +125,13 @@ impl Emitter<'_> {
                 self.b.asm.bind(skip);
             }
             Op::TrapIf => self.trap_if(data),
-            Op::Call => self.call(data, operands),
+            Op::Call | Op::CallSafepoint => self.call(op, inst, data, operands),
+            Op::CallIf => self.call_if(inst),
+            Op::Guard => {
+                let stub = self.exit(inst);
+                self.jump_if(Test::from_variant(data.variant), stub);
+            }
+            Op::PatchPoint => self.patch_point(inst),
             Op::Symbol => {
                 self.b.asm.short(Form::MovConst, 8, operands[0].reg(), 0);
                 self.relocate(8, RelocKind::Absolute, operands[1]);
@@ -135,7 +141,7 @@ impl Emitter<'_> {
             Op::Probe => self.probe(operands[0].payload, operands[1].reg()),
             Op::Nop => self.b.asm.plain(Form::Nop, 8, 0),
             Op::Int3 => self.b.asm.plain(Form::Int3, 8, 0),
-            Op::Entry => {}
+            Op::Entry | Op::Keep => {}
             _ => self.sequence(op, data, operands),
         }
     }
@@ -170,22 +176,42 @@ impl Emitter<'_> {
         self.zero_flag = Some((def, size, self.b.asm.mark()));
     }
 
-    fn call(&mut self, data: &InstData, operands: &[Operand]) {
-        if operands[0].kind == OperandKind::Symbol {
-            self.b.asm.call();
-            self.relocate(4, RelocKind::Call, operands[0]);
-        } else {
-            let callee = self.rm(operands).0;
-            self.b.asm.unary(Form::CallRm, 8, callee);
+    fn call(&mut self, op: Op, inst: Inst, data: &InstData, operands: &[Operand]) {
+        let callee = (operands[0].kind != OperandKind::Symbol).then(|| self.rm(operands).0);
+        self.call_instruction(callee.ok_or(operands[0]), data);
+        if op == Op::CallSafepoint {
+            let lent: RegSet = self
+                .lowered
+                .pinned
+                .iter()
+                .enumerate()
+                .filter(|entry| data.variant >> entry.0 & 1 != 0)
+                .map(|entry| entry.1)
+                .collect();
+            self.stack_map(inst, self.lowered.pinned_refs - lent, &[]);
+        }
+        if !self.lowered.snapshots.is_empty() {
+            self.describe_call(inst);
+        }
+        let popped = operands[1].payload;
+        self.set_depth(self.depth - popped);
+        self.reserve(popped as i32);
+    }
+
+    /// Calls through a register or memory, or else a symbol.
+    pub fn call_instruction(&mut self, callee: Result<Rm, Operand>, data: &InstData) {
+        match callee {
+            Ok(pointer) => self.b.asm.unary(Form::CallRm, 8, pointer),
+            Err(symbol) => {
+                self.b.asm.call();
+                self.relocate(4, RelocKind::Call, symbol);
+            }
         }
         self.code.frames.sites.push(Site {
             offset: self.b.asm.offset() - 1,
             position: SourcePos(data.origin),
             trap: None,
         });
-        let popped = operands[1].payload;
-        self.set_depth(self.depth - popped);
-        self.reserve(popped as i32);
     }
 
     /// Records that the last `bytes` bytes are to hold the address of `symbol`.

@@ -5,9 +5,11 @@
 //! short branch. Traps, jump tables and constants follow the code.
 
 mod blocks;
+mod exits;
 mod frame;
 mod instruction;
 mod moves;
+mod saving_call;
 mod sequences;
 mod switch;
 
@@ -35,6 +37,9 @@ pub(crate) struct Buffers {
     pool: IndexMap<(u8, u128), Label, foldhash::fast::FixedState>,
     steps: Vec<(Mark, u32)>,
     notes: Vec<(Mark, String)>,
+    exits: exits::Buffers,
+    /// The calls still to be emitted out of line, each with its label and the label to come back to.
+    saving_calls: Vec<(Inst, Label, Label)>,
 }
 
 impl Default for Buffers {
@@ -51,6 +56,8 @@ impl Default for Buffers {
             pool: IndexMap::default(),
             steps: Vec::new(),
             notes: Vec::new(),
+            exits: Default::default(),
+            saving_calls: Vec::new(),
         }
     }
 }
@@ -86,6 +93,8 @@ pub(crate) fn emit(
     code.frames.sites.clear();
     code.frames.popped = lowered.popped;
     code.align = 16;
+    (code.frames.saved, code.frames.frame_pointer, code.frames.managed) =
+        (b.frame.saved, lowered.frame_pointer, None);
     let annotate = annotations.is_some();
     let mut emitter = Emitter {
         func: &lowered.lir,
@@ -99,7 +108,9 @@ pub(crate) fn emit(
         zero_flag: None,
     };
     emitter.blocks();
+    emitter.calls_out_of_line();
     emitter.traps();
+    let first_stub = emitter.exit_stubs();
     let text_end = emitter.b.asm.mark();
     emitter.data();
 
@@ -108,6 +119,7 @@ pub(crate) fn emit(
     let (mut site_at, mut reloc_at) = (layout.of_byte(), layout.of_byte());
     code.frames.sites.iter_mut().for_each(|site| site.offset = site_at(site.offset));
     code.relocs.iter_mut().for_each(|reloc| reloc.offset = reloc_at(reloc.offset));
+    code.frames.managed.iter_mut().for_each(|tables| exits::settle(tables, &layout, first_stub));
     code.frames.steps.clear();
     code.frames.steps.extend(b.steps.iter().map(|&(mark, depth)| (layout.of_mark(mark), depth)));
     annotations

@@ -38,7 +38,7 @@ impl Emitter<'_> {
         Rm::at(RSP, self.b.frame.spills + offset as i32)
     }
 
-    fn constant(&self, vreg: VReg) -> u64 {
+    pub fn constant(&self, vreg: VReg) -> u64 {
         self.func.constant_of(vreg).expect("only constants are in no register or slot")
     }
 

@@ -202,6 +202,12 @@ impl Assembler {
         self.branches.records.push(Record { offset: self.offset(), size: most, kind: Kind::Align(align) });
     }
 
+    /// Five bytes that do nothing, as one instruction within an aligned eight.
+    pub fn patchable(&mut self) {
+        self.align(8, 4);
+        self.data(NOPS[4]);
+    }
+
     /// Four bytes that hold the distance from the label `from` to `target`.
     pub fn distance(&mut self, from: Label, target: Label) {
         self.branches.refer(self.offset(), target, Some(from));

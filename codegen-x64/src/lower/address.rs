@@ -4,7 +4,7 @@ use super::Lower;
 use super::operands::size;
 use crate::opcodes::Op;
 use davit_ir_core::{Node, Opcode, Type, Value};
-use davit_ir_lir::{Address, Operand, OperandKind};
+use davit_ir_lir::{Address, Operand, OperandKind, VReg};
 use davit_ir_ssa::fold::possible_bits;
 
 impl Lower<'_> {
@@ -34,6 +34,19 @@ impl Lower<'_> {
         Address { base, index, displacement }
     }
 
+    /// The reference into whose object `pointer` points, if it is an interior pointer. Those are never
+    /// more than two `ptr_add`s and an `untag` away from their reference.
+    pub fn root_of(&self, mut pointer: Value) -> Option<Value> {
+        for _ in 0..3 {
+            pointer = matches!(self.func[pointer].op, Opcode::PtrAdd | Opcode::Untag)
+                .then(|| self.func[pointer].args[0])?;
+            if self.func.ty(pointer) == Type::Ref {
+                return Some(pointer);
+            }
+        }
+        None
+    }
+
     /// The register and scale for the byte count `value`. Arithmetic in 32 bits moves into the address only
     /// where it is known not to wrap.
     fn index(&mut self, mut value: Value, displacement: &mut i32) -> (Operand, u8) {
@@ -59,8 +72,8 @@ impl Lower<'_> {
     }
 
     /// `add` or `ptr_add`: an `lea` where that absorbs another instruction.
-    pub fn add(&mut self, inst: Value, node: &Node) {
-        let (def, size) = (self.def(inst), size(node.ty));
+    pub fn add(&mut self, def: VReg, inst: Value, node: &Node) {
+        let size = size(node.ty);
         let [x, y, _] = node.args;
         let address = if node.op == Opcode::PtrAdd { Some(self.address(inst, 0)) } else { self.sum(x, y) };
         match address {

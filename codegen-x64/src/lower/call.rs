@@ -3,16 +3,25 @@
 use super::Lower;
 use super::operands::size;
 use crate::convention::{Assigner, Passed};
-use crate::opcodes::{INCOMING, OUTGOING, Op};
+use crate::opcodes::{ALWAYS, INCOMING, OUTGOING, Op};
 use crate::registers::{FLOAT, GENERAL, NAMES, RBP};
 use crate::{Convention, Target};
 use cranelift_entity::EntityRef;
-use davit_ir_core::{CallConv, Linkage, Node, Opcode, Signature, Type, Value};
+use davit_ir_core::{CallConv, CallFlags, Linkage, Node, Opcode, Signature, Type, Value};
 use davit_ir_lir::{Address, Machine, Operand, OperandKind, PReg, RegSet, Role, VReg};
 use smallvec::SmallVec;
 
 /// The stack that `memmove` and `memset` may use.
 const LIBRARY_HEADROOM: u32 = 256;
+
+#[derive(Clone, Copy)]
+pub(super) struct Callee<'a> {
+    pub convention: &'a Convention,
+    /// A symbol or a register.
+    pub operand: Operand,
+    pub headroom: u32,
+    pub collects: bool,
+}
 
 /// The convention of `signature`, if the two suit each other and the target.
 pub(super) fn convention_of<'a>(
@@ -44,20 +53,15 @@ fn stack(slot: u32, offset: u32) -> Address {
     Address::at(Operand::new(OperandKind::Slot, slot), offset as i32)
 }
 
-/// Hands out the places of the parameters, and gives the register of the hidden result pointer if there is one.
-fn param_places<'a>(convention: &'a Convention, results: &[Type]) -> (Assigner<'a>, Option<Passed>) {
-    let mut places = Assigner::params(convention);
-    let hidden = convention.returns_in_memory(results).then(|| Passed::Reg(places.take_hidden_pointer()));
-    (places, hidden)
-}
-
 impl Lower<'_> {
     pub fn entry(&mut self) {
         let (signature, convention) = (self.func.signature(), self.convention);
-        let (mut places, hidden) = param_places(convention, &signature.results);
+        let (mut places, hidden) = Assigner::params(convention, &signature.results);
         self.out.lir.origin = 0;
         let mut incoming = SmallVec::<[_; 8]>::new();
-        incoming.extend(hidden.zip(self.result_pointer).map(|(place, vreg)| (place, Type::Ptr, vreg)));
+        incoming.extend(
+            hidden.map(Passed::Reg).zip(self.result_pointer).map(|(place, vreg)| (place, Type::Ptr, vreg)),
+        );
         for (index, &ty) in signature.params.iter().enumerate() {
             let place = places.next(ty);
             incoming.extend(self.buffers.info[index].vreg.map(|vreg| (place, ty, vreg)));
@@ -70,6 +74,11 @@ impl Lower<'_> {
             })
             .finish();
         self.receive(&incoming, &defs, |offset| stack(INCOMING, offset));
+        for &slot in &self.func.traced_slots {
+            for offset in (0..self.func.slots[slot].size).step_by(8) {
+                self.op(Op::Store, 8).address(stack(slot.as_u32(), offset)).imm(0).finish();
+            }
+        }
     }
 
     /// For those of `values` that arrive in allocatable registers: each register, and what is defined in it.
@@ -116,7 +125,7 @@ impl Lower<'_> {
     }
 
     /// Readies `value` for `place`: stores it if that is in memory, and else adds it to the passed operands.
-    fn pass(
+    pub fn pass(
         &mut self,
         convention: &Convention,
         value: Value,
@@ -142,7 +151,7 @@ impl Lower<'_> {
 
     pub fn ret(&mut self, node: &Node) {
         let (func, convention) = (self.func, self.convention);
-        let (mut params, hidden) = param_places(convention, &func.signature().results);
+        let (mut params, hidden) = Assigner::params(convention, &func.signature().results);
         for &ty in &func.signature().params {
             params.next(ty);
         }
@@ -176,12 +185,9 @@ impl Lower<'_> {
             Ok(convention) => convention,
             Err(cause) => return self.error = Some((inst, cause)),
         };
-        let (mut args, mut headroom) = (func.operands(node), convention.headroom);
+        let mut args = func.operands(node);
         let callee = match node.op {
-            Opcode::Call => {
-                headroom *= u32::from(func.decls.functions[node.func()].linkage == Linkage::Import);
-                Operand::new(OperandKind::Symbol, node.func().as_u32())
-            }
+            Opcode::Call => Operand::new(OperandKind::Symbol, node.func().as_u32()),
             Opcode::CallIndirect => {
                 Operand::virt(self.low(*args.split_off_first().expect("a checked call has a callee")))
             }
@@ -192,32 +198,46 @@ impl Lower<'_> {
                 Operand::virt(self.unary(Op::Mov, 8, Type::Ptr, Address::at(Operand::virt(table), entry)))
             }
         };
-        self.call_with(convention, callee, headroom, args, &signature.results, inst);
+        let callee = self.callee(node, convention, callee);
+        let is_described = self.during_call().is_some();
+        if !node.call_effects().flags.contains(CallFlags::PRESERVES)
+            || is_described
+            || !self.call_saving(callee, args, &signature.results, inst, |_| ALWAYS)
+        {
+            self.call_with(callee, args, &signature.results, inst);
+        }
+    }
+
+    pub fn callee<'c>(&self, node: &Node, convention: &'c Convention, operand: Operand) -> Callee<'c> {
+        let is_ours = operand.kind == OperandKind::Symbol
+            && self.func.decls.functions[node.func()].linkage == Linkage::Local;
+        Callee {
+            convention,
+            operand,
+            headroom: if is_ours { 0 } else { convention.headroom },
+            collects: node.is_safepoint(),
+        }
     }
 
     /// Calls `memmove` or `memset`.
     pub fn call_library(&mut self, symbol: u32, args: &[Value]) {
         let convention = self.target.convention(CallConv::C).expect("every target has the C convention");
+        let operand = Operand::new(OperandKind::Symbol, symbol);
         self.call_with(
-            convention,
-            Operand::new(OperandKind::Symbol, symbol),
-            LIBRARY_HEADROOM,
+            Callee { convention, operand, headroom: LIBRARY_HEADROOM, collects: false },
             args,
             &[],
             Value::MISSING,
         );
     }
 
-    fn call_with(
-        &mut self,
-        convention: &Convention,
-        callee: Operand,
-        headroom: u32,
-        args: &[Value],
-        results: &[Type],
-        inst: Value,
-    ) {
-        let (mut params, hidden) = param_places(convention, results);
+    fn call_with(&mut self, callee: Callee, args: &[Value], results: &[Type], inst: Value) {
+        let Callee { convention, operand: callee, headroom, collects } = callee;
+        let snapshot = self
+            .during_call()
+            .filter(|_| inst != Value::MISSING)
+            .map(|during| self.flatten(during, &self.func[during].clone()));
+        let (mut params, hidden) = Assigner::params(convention, results);
         self.buffers.passed.clear();
         if headroom != 0 {
             self.op(Op::Probe, 8).imm(headroom as i32).finish();
@@ -226,7 +246,7 @@ impl Lower<'_> {
             self.pass(convention, value, params.next(self.func.ty(value)), |offset| stack(OUTGOING, offset));
         }
         let param_bytes = params.stack_bytes();
-        let mut places = if let Some(place) = hidden {
+        let mut places = if let Some(place) = hidden.map(Passed::Reg) {
             let pointer = self.unary(Op::Lea, 8, Type::Ptr, stack(OUTGOING, param_bytes));
             self.buffers.passed.push((place, Operand::virt(pointer)));
             Assigner::in_memory(param_bytes)
@@ -247,7 +267,17 @@ impl Lower<'_> {
         let disturbed = (own - convention.survivors()) | (own & passed_in);
         let saved: SmallVec<[_; 2]> = disturbed
             .iter()
-            .map(|reg| (reg, self.unary(Op::Mov, 8, Type::Ptr, Operand::physical(reg))))
+            .map(|reg| {
+                (
+                    reg,
+                    self.unary(
+                        Op::Mov,
+                        8,
+                        if self.out.pinned_refs.contains(reg) { Type::Ref } else { Type::Ptr },
+                        Operand::physical(reg),
+                    ),
+                )
+            })
             .collect();
         for &(place, operand) in self.buffers.passed.iter().filter(|entry| own.contains(entry.0.reg())) {
             self.out
@@ -262,14 +292,20 @@ impl Lower<'_> {
             (self.landing_registers(convention, &returned), allocatable - convention.survivors());
         let popped = if convention.callee_pops { param_bytes } else { 0 };
         self.out.clobbered = Some(self.out.clobbered.unwrap_or_default() | clobbers);
-        let mut call = self.out.lir.build(Op::Call as u16, 8).operand(callee).imm(popped as i32);
+        // A bit for each pinned register, in ascending order, that is not ours during the call.
+        let lent = own
+            .iter()
+            .enumerate()
+            .fold(0, |bits, (index, reg)| bits | u8::from(disturbed.contains(reg)) << index);
+        let op = if collects { Op::CallSafepoint } else { Op::Call };
+        let mut call = self.out.lir.build(op as u16, 8).variant(lent).operand(callee).imm(popped as i32);
         for &(place, operand) in self.buffers.passed.iter().filter(|entry| !own.contains(entry.0.reg())) {
             call = call.operand_as(Role::USE.fixed(place.reg()), operand);
         }
         for &(reg, vreg) in &defs {
             call = call.operand_as(Role::DEF.fixed(reg), Operand::virt(vreg));
         }
-        call.operand(Operand::clobbers(clobbers)).finish();
+        self.buffers.snapshot.attach(call.operand(Operand::clobbers(clobbers)), snapshot).finish();
         self.receive(&returned, &defs, |offset| stack(OUTGOING, offset));
         for (reg, vreg) in saved {
             self.op(Op::Mov, 8).operand(Operand::physical(reg)).reg(vreg).finish();

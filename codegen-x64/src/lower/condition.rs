@@ -8,7 +8,7 @@ use super::operands::{WithSource, size};
 use crate::encode::Cond;
 use crate::opcodes::{Op, Test};
 use cranelift_entity::EntityRef;
-use davit_ir_core::{FloatCond, IntCond, MemFlags, Node, Opcode, Shape, Type, Value};
+use davit_ir_core::{Effects, FloatCond, IntCond, MemFlags, Node, Opcode, Shape, Type, Value};
 use davit_ir_lir::Operand;
 
 /// An epoch that no instruction has, with which no load is foldable.
@@ -33,7 +33,7 @@ impl Lower<'_> {
     /// Sets the flags, and gives the test that holds if the integer `value` is not zero.
     pub fn test(&mut self, value: Value) -> Test {
         let (node, info) = (self.func[value], self.buffers.info[value.index()]);
-        let is_repeatable = matches!(node.op, Opcode::Icmp | Opcode::Fcmp)
+        let is_repeatable = matches!(node.op, Opcode::Icmp | Opcode::Fcmp | Opcode::HasTag | Opcode::IsFloat)
             && (info.uses == 1 || info.epoch <= self.block_epoch || !self.is_wanted(value));
         if is_repeatable {
             // A comparison that may be emitted again must not take a load with it.
@@ -44,7 +44,8 @@ impl Lower<'_> {
             return test;
         }
         if node.op == Opcode::Proj
-            && self.previous == Some(node.args[0])
+            && self.earlier.iter().rev().find(|&&inst| !self.func[inst].op.has(Effects::DESCRIBES))
+                == Some(&node.args[0])
             && self.func[node.args[0]].op.shape() == Shape::Flagged
         {
             self.buffers.info[node.args[0].index()].absorbed = true;
@@ -58,6 +59,9 @@ impl Lower<'_> {
         let bytes = self.func.ty(x).bytes() as u8;
         if node.op == Opcode::Fcmp {
             return self.compare_floats(node.float_cond(), x, y, bytes);
+        }
+        if node.op != Opcode::Icmp {
+            return Test::Simple(self.test_tag(node));
         }
         let mut cond = node.int_cond();
         if let Some(imm) = self.imm(y) {

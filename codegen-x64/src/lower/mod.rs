@@ -11,6 +11,9 @@ mod float;
 mod integer;
 mod memory;
 mod operands;
+mod saving_call;
+mod snapshot;
+mod tagging;
 
 use crate::opcodes::{Op, descriptors};
 use crate::{CodegenError, Convention, Cpu, Target};
@@ -19,6 +22,7 @@ use cranelift_entity::packed_option::PackedOption;
 use davit_ir_core::{self as ssa, Class, Effects, IrError, Node, Opcode, Shape, SlotData, Value};
 use davit_ir_lir::{self as lir, InstBuilder, Machine, Operand, OperandKind, RegSet, Span, VReg};
 use davit_ir_ssa::{Body, Flow, Frequencies, fold, refill};
+pub(crate) use saving_call::SavingCall;
 
 /// A function in machine IR, with what the emitter needs besides.
 pub(crate) struct Lowered {
@@ -36,6 +40,14 @@ pub(crate) struct Lowered {
     pub switches: Vec<SwitchTable>,
     /// Each case's value and successor, where that is not the default, successor 0.
     pub cases: Vec<(u64, u32)>,
+    /// The program of each snapshot, as a part of `tokens`. The places of kept values are left as zero.
+    pub snapshots: Vec<Span>,
+    pub tokens: Vec<u64>,
+    pub saving_calls: Vec<SavingCall>,
+    pub traced_slots: Vec<ssa::Slot>,
+    /// The pinned registers, and those of them that hold references.
+    pub pinned: RegSet,
+    pub pinned_refs: RegSet,
 }
 
 pub(crate) struct SwitchTable {
@@ -61,6 +73,12 @@ impl Default for Lowered {
             clobbered: None,
             switches: Vec::new(),
             cases: Vec::new(),
+            snapshots: Vec::new(),
+            tokens: Vec::new(),
+            saving_calls: Vec::new(),
+            traced_slots: Vec::new(),
+            pinned: RegSet::EMPTY,
+            pinned_refs: RegSet::EMPTY,
         }
     }
 }
@@ -76,6 +94,9 @@ struct Info {
     vreg: PackedOption<VReg>,
     /// It is emitted as part of a later instruction.
     absorbed: bool,
+    /// How many of the uses only describe it for an exit, and through how many recovered operations at most.
+    described: u16,
+    depth: u8,
 }
 
 #[derive(Default)]
@@ -87,6 +108,7 @@ pub(crate) struct Buffers {
     /// By rank: the epoch of the block's first instruction, and its edge into the block being set up.
     blocks: Vec<(u32, u32)>,
     passed: Vec<(crate::convention::Passed, Operand)>,
+    snapshot: snapshot::Buffers,
 }
 
 struct Lower<'a> {
@@ -99,8 +121,8 @@ struct Lower<'a> {
     /// The epoch of the instruction being lowered, and of the first in its block.
     epoch: u32,
     block_epoch: u32,
-    /// The instruction just before the one being lowered.
-    previous: Option<Value>,
+    /// The instructions of the block before the one being lowered.
+    earlier: &'a [Value],
     /// The innermost loop, or else the block, within which constants share a register.
     scope: u32,
     /// Where results go, in a convention that returns them in memory.
@@ -130,6 +152,18 @@ pub(crate) fn lower(
     out.slots.extend(func.slots.values());
     out.switches.clear();
     out.cases.clear();
+    out.snapshots.clear();
+    out.tokens.clear();
+    out.saving_calls.clear();
+    out.traced_slots.clone_from(&func.traced_slots);
+    out.pinned = RegSet::of(&convention.pinned);
+    out.pinned_refs = convention
+        .pinned
+        .iter()
+        .zip(&func.signature().params)
+        .filter(|pair| *pair.1 == ssa::Type::Ref)
+        .map(|pair| *pair.0)
+        .collect();
 
     let flow = body.flow();
     let mut lower = Lower {
@@ -141,7 +175,7 @@ pub(crate) fn lower(
         buffers,
         epoch: 0,
         block_epoch: 0,
-        previous: None,
+        earlier: &[],
         scope: 0,
         result_pointer: None,
         error: None,
@@ -181,8 +215,20 @@ impl Lower<'_> {
                 );
                 info[inst.index()].epoch = epoch;
                 let flagged = matches!(node.op.shape(), Shape::Flagged) && info[inst.index() + 1].uses != 0;
-                if (essential || flagged || info[inst.index()].uses != 0) && node.op != Opcode::Phi {
+                let own = info[inst.index()];
+                if (essential || flagged || own.uses != 0) && node.op != Opcode::Phi {
                     func.operands(node).iter().for_each(|operand| info[operand.index()].uses += 1);
+                    if node.op.has(Effects::DESCRIBES) || snapshot::is_recovered(func, node, own) {
+                        for operand in func.operands(node) {
+                            let info = &mut info[operand.index()];
+                            info.described = info.described.saturating_add(1);
+                            info.depth = info.depth.max(if node.op.has(Effects::DESCRIBES) {
+                                0
+                            } else {
+                                own.depth + 1
+                            });
+                        }
+                    }
                 }
             }
             blocks[rank].0 = epoch;
@@ -257,7 +303,7 @@ impl Lower<'_> {
                 continue;
             }
             let first = self.out.lir.insts.len();
-            (self.epoch, self.previous) = (info.epoch, index.checked_sub(1).map(|i| insts[i]));
+            (self.epoch, self.earlier) = (info.epoch, &insts[..index]);
             self.out.lir.origin = func.positions[inst.index()].0;
             if node.op.has(Effects::ENDS) {
                 self.pass_phi_arguments(lir::Block::new(rank));
@@ -288,10 +334,21 @@ impl Lower<'_> {
             Load => self.load(inst, node),
             Store => self.store(node),
             MemCopy | MemFill => self.block_memory(node),
-            Add | PtrAdd => self.add(inst, node),
-            Icmp | Fcmp => self.boolean(inst, node),
+            Add | PtrAdd => {
+                let def = self.def(inst);
+                self.add(def, inst, node);
+            }
+            Icmp | Fcmp | HasTag | IsFloat => self.boolean(inst, node),
             Select | SelectGuard => self.select(inst, node),
             Call | CallIndirect | CallMethod => self.call(inst, node),
+            CallIf | Release => self.call_if(inst, node),
+            Guard | GuardZero | PatchPoint | Exit => self.exit(inst, node),
+            DuringCall => {}
+            KeepAlive => {
+                let root = self.root_of(node.args[0]).unwrap_or(node.args[0]);
+                let root = self.reg(root);
+                self.op(Op::Keep, 0).operand(root).finish();
+            }
             Return => self.ret(node),
             Jump => drop(self.op(Op::Jump, 0).finish()),
             Branch => {
@@ -317,6 +374,10 @@ impl Lower<'_> {
             _ => match node.op.shape() {
                 Shape::Unary(Class::Float) | Shape::Binary(Class::Float) => self.float(inst, node),
                 Shape::Convert(..) => self.convert(inst, node),
+                Shape::Tagging(_) => {
+                    let def = self.def(inst);
+                    self.tagging(def, node);
+                }
                 Shape::Shift => self.shift(inst, node),
                 Shape::Flagged => drop(self.flagged(inst, node)),
                 _ => self.integer(inst, node),

@@ -73,7 +73,9 @@ impl Lower<'_> {
     /// A register for an intermediate result.
     #[inline]
     pub fn temp(&mut self, ty: Type) -> VReg {
-        self.out.lir.vreg(class(ty), size(ty))
+        let vreg = self.out.lir.vreg(class(ty), size(ty));
+        self.out.lir.vregs[vreg].traced = ty == Type::Ref;
+        vreg
     }
 
     /// The register that the instruction for `value` defines.
@@ -100,7 +102,19 @@ impl Lower<'_> {
     #[inline]
     pub fn exact(&mut self, value: Value) -> VReg {
         match self.func[value].op {
-            Opcode::Const | Opcode::DataAddr | Opcode::SlotAddr | Opcode::Param => self.floating(value),
+            Opcode::Const | Opcode::DataAddr | Opcode::SlotAddr | Opcode::Param | Opcode::Embedded => {
+                self.floating(value)
+            }
+            // An interior pointer is computed anew for each use, so that only its base meets a collector.
+            Opcode::PtrAdd | Opcode::Untag if self.root_of(value).is_some() => {
+                let (vreg, node) = (self.temp(Type::Ptr), self.func[value]);
+                if node.op == Opcode::Untag {
+                    self.tagging(vreg, &node)
+                } else {
+                    self.add(vreg, value, &node)
+                }
+                vreg
+            }
             _ => self.def(value),
         }
     }
@@ -120,6 +134,10 @@ impl Lower<'_> {
                 .address(Address::at(Operand::new(OperandKind::Slot, node.slot().as_u32()), 0))
                 .finish();
             return vreg;
+        } else if node.op == Opcode::Embedded {
+            let cell =
+                self.constant(Type::Ptr, self.func.decls.references[node.reference()].cell.as_ptr() as u64);
+            return self.unary(Op::Mov, 8, Type::Ref, Address::at(Operand::virt(cell), 0));
         } else if let Some(&pinned) = self.convention.pinned.get(node.index()) {
             return self.unary(Op::Mov, 8, node.ty, Operand::physical(pinned));
         }

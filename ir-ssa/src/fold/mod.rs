@@ -34,7 +34,7 @@ pub fn fold(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
     let (first, second) = match *node.inline_operands() {
         [x] => (func.constant(x), Some(0)),
         [x, y] => (func.constant(x), func.constant(y)),
-        [_, _, _] => return compare::select(cx, node),
+        [_, _, _] if node.op.shape() == Shape::Fixed(3) => return compare::select(cx, node),
         _ => return None,
     };
     let mut right = second;

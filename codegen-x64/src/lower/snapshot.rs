@@ -1,0 +1,147 @@
+//! Lowers exits, and flattens their snapshots into tokens and kept operands.
+//!
+//! A kept operand stays wherever the allocator has it. A pure value that only snapshots use is not computed
+//! at all: its operands are kept instead, and the exit recovers it from them.
+
+use super::{Info, Lower};
+use crate::opcodes::Op;
+use crate::tables::Token;
+use cranelift_entity::EntityRef;
+use davit_ir_core::{Effects, Function, Node, Note, Opcode, Shape, Value};
+use davit_ir_lir::{InstBuilder, Operand, OperandKind, Role, Span};
+use indexmap::IndexMap;
+
+/// How many operations deep a recovered value may be.
+const DEPTH: u8 = 3;
+/// The most values that one instruction can keep besides its other operands.
+const MOST_KEPT: usize = 60_000;
+
+#[derive(Default)]
+pub(super) struct Buffers {
+    kept: Vec<Operand>,
+    frames: Vec<Value>,
+    /// The values still to be written, each with whether its operands have been.
+    pending: Vec<(Value, Note, bool)>,
+    /// The item of each object that has been written.
+    objects: IndexMap<Value, u32, foldhash::fast::FixedState>,
+    items: u32,
+}
+
+impl Buffers {
+    /// Adds the snapshot that was flattened last, if its `number` is given.
+    pub fn attach<'a>(&self, inst: InstBuilder<'a>, number: Option<u32>) -> InstBuilder<'a> {
+        let Some(number) = number else { return inst };
+        let inst = inst.operand(Operand::new(OperandKind::Table, number));
+        self.kept.iter().fold(inst, |inst, &operand| inst.operand_as(Role::KEEP, operand))
+    }
+}
+
+/// Whether exits recover the value of `node` from its operands.
+#[inline]
+pub(super) fn is_recovered(func: &Function, node: &Node, info: Info) -> bool {
+    info.described != 0
+        && u32::from(info.described) == info.uses
+        && info.depth < DEPTH
+        && func.is_pure(node)
+        && node.op != Opcode::FuncAddr
+        && node.op.shape() != Shape::Flagged
+}
+
+impl Lower<'_> {
+    /// A guard, patch point or exit.
+    pub fn exit(&mut self, inst: Value, node: &Node) {
+        let number = self.flatten(inst, node);
+        let (op, variant) = match node.op {
+            Opcode::Guard => (Op::Guard, self.test(node.args[0]).negated().variant()),
+            Opcode::GuardZero => (Op::Guard, self.test(node.args[0]).variant()),
+            Opcode::PatchPoint => (Op::PatchPoint, 0),
+            _ => (Op::Exit, 0),
+        };
+        self.buffers
+            .snapshot
+            .attach(self.out.lir.build(op as u16, 0).variant(variant), Some(number))
+            .finish();
+    }
+
+    /// The `during_call` that describes the current instruction.
+    #[inline]
+    pub fn during_call(&self) -> Option<Value> {
+        let effect = self.earlier.iter().rev().find(|&&inst| self.func[inst].is_essential());
+        effect.copied().filter(|&inst| self.func[inst].op == Opcode::DuringCall)
+    }
+
+    /// Writes the program for the snapshot of `inst`, lists the operands to keep, and gives its number.
+    pub fn flatten(&mut self, inst: Value, node: &Node) -> u32 {
+        let (func, start, work) = (self.func, self.out.tokens.len(), &mut self.buffers.snapshot);
+        let (id, reason) =
+            if node.op.has(Effects::EXITS) { (node.exit_id().0, node.reason().0) } else { (0, 0) };
+        self.out.tokens.extend([id.into(), reason.into(), u64::from(self.out.lir.origin)]);
+        work.kept.clear();
+        work.items = 0;
+        work.frames
+            .extend(std::iter::successors(node.snapshot(), |&inner| func.caller_snapshot(&func[inner])));
+        while let Some(snapshot) = self.buffers.snapshot.frames.pop() {
+            for (value, note) in func.noted_values(&func[snapshot]) {
+                let mut next = Some((value, note, false));
+                while let Some((value, note, expanded)) = next {
+                    self.describe(value, note, expanded);
+                    next = self.buffers.snapshot.pending.pop();
+                }
+            }
+            let resume = func.resume(&func[snapshot]);
+            self.out.tokens.extend([
+                Token::Frame.with(resume.position, Default::default(), Note::default()),
+                resume.function.into(),
+            ]);
+        }
+        let work = &mut self.buffers.snapshot;
+        if !work.objects.is_empty() {
+            work.objects = IndexMap::default();
+        }
+        if work.kept.len() > MOST_KEPT {
+            self.error = Some((inst, "its snapshot has over 60000 values"));
+        }
+        self.out.snapshots.push(Span::new(start..self.out.tokens.len()));
+        self.out.snapshots.len() as u32 - 1
+    }
+
+    #[inline]
+    fn describe(&mut self, value: Value, note: Note, expanded: bool) {
+        let (func, node) = (self.func, &self.func[value]);
+        let is_composite = node.op == Opcode::Object
+            || is_recovered(func, node, self.buffers.info[value.index()])
+            || self.root_of(value).is_some();
+        let (bits, work, tokens) = (self.bits(value), &mut self.buffers.snapshot, &mut self.out.tokens);
+        let token = |kind: Token, payload| kind.with(payload, node.ty, note);
+        if let Some(bits) = bits {
+            tokens.extend([token(Token::Constant, 0), bits]);
+        } else if node.op == Opcode::Embedded {
+            tokens.push(token(Token::Embedded, node.reference().as_u32()));
+        } else if !is_composite {
+            tokens.push(token(Token::Located, 0));
+            let operand = self.reg(value);
+            self.buffers.snapshot.kept.push(operand);
+        } else if let Some(&item) = work.objects.get(&value) {
+            return tokens.push(token(Token::Again, item));
+        } else if !expanded {
+            work.pending.push((value, note, true));
+            let first = work.pending.len();
+            match node.op {
+                Opcode::Object => {
+                    work.pending.extend(func.noted_values(node).map(|(field, note)| (field, note, false)))
+                }
+                _ => work
+                    .pending
+                    .extend(node.inline_operands().iter().map(|&operand| (operand, Note::default(), false))),
+            }
+            return work.pending[first..].reverse();
+        } else if node.op == Opcode::Object {
+            work.objects.insert(value, work.items);
+            tokens
+                .extend([token(Token::Object, func.operands(node).len() as u32), node.object_shape().into()]);
+        } else {
+            tokens.push(token(Token::Computed, node.op as u32 | u32::from(node.aux) << 8));
+        }
+        self.buffers.snapshot.items += 1;
+    }
+}

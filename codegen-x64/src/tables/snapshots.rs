@@ -1,0 +1,265 @@
+//! Stores snapshots compactly, and decodes them.
+//!
+//! A snapshot is flattened to a program of 64-bit tokens for a small stack machine. Neighbouring snapshots
+//! differ in a few tokens, so each is stored as its differences from the one before, in variable-length
+//! numbers. Every so often one is stored whole, which bounds the cost of decoding.
+
+use davit_ir_core::{ExitId, Node, Note, Opcode, Reason, RefId, Resume, SourcePos, Type, Value};
+use davit_ir_lir::PReg;
+
+/// How many snapshots follow from one that is stored whole.
+const RUN: u32 = 64;
+
+/// One value of a decoded snapshot. Items refer to earlier ones by their index.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Item {
+    /// In the low bits of a register. Any bits above an `i8`, `i16` or `f32` are garbage.
+    Reg(Type, PReg),
+    /// In the frame, at this distance, in as many bytes as its type has.
+    Stack(Type, u32),
+    /// A constant.
+    Constant(Type, u64),
+    /// A declared reference.
+    Embedded(RefId),
+    /// Never computed: a pure node, for [`eval`](davit_ir_core::eval), whose operands are items.
+    Computed(Node),
+    /// Never allocated: the client's shape, and the fields.
+    Object(u32, Vec<(usize, Note)>),
+}
+
+/// One frame of a decoded snapshot.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DecodedFrame {
+    /// Where it resumes.
+    pub resume: Resume,
+    /// Its values, as indices of items.
+    pub values: Vec<(usize, Note)>,
+}
+
+/// A snapshot, with the place of each value.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DecodedSnapshot {
+    /// The id of its exit; 0 for a call.
+    pub id: ExitId,
+    /// The reason of its exit; 0 for a call.
+    pub reason: Reason,
+    /// The source position of its instruction.
+    pub position: SourcePos,
+    /// The values. An object is here once, however often it is referred to.
+    pub items: Vec<Item>,
+    /// The frames, outermost first.
+    pub frames: Vec<DecodedFrame>,
+}
+
+/// A step of a snapshot's program. The first three tokens are bare: the id, the reason and the position.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Token {
+    /// Pushes a register, or from [`PReg::COUNT`] on, a quarter of a distance.
+    Located,
+    /// Pushes the bits that are the next token.
+    Constant,
+    Embedded,
+    /// Pops the operands of the opcode in the low byte, whose `aux` is above that.
+    Computed,
+    /// Pops so many fields. The shape is the next token.
+    Object,
+    /// Pushes the item of this index again.
+    Again,
+    /// Pops all values. The payload is the position, and the function is the next token.
+    Frame,
+}
+
+impl Token {
+    const ALL: [Self; 7] = [
+        Self::Located,
+        Self::Constant,
+        Self::Embedded,
+        Self::Computed,
+        Self::Object,
+        Self::Again,
+        Self::Frame,
+    ];
+
+    /// Adds a place to each [`Token::Located`] of a program.
+    #[inline]
+    pub fn fill_places(tokens: &mut [u64], mut place: impl FnMut() -> u32) {
+        let mut rest = tokens[3..].iter_mut();
+        while let Some(token) = rest.next() {
+            match Self::of(*token) {
+                Self::Located => *token |= u64::from(place()),
+                Self::Constant | Self::Object | Self::Frame => drop(rest.next()),
+                _ => {}
+            }
+        }
+    }
+
+    #[inline]
+    fn of(token: u64) -> Self {
+        Self::ALL[(token >> 32 & 7) as usize]
+    }
+
+    /// The payload is lowest, since that is what tends to change.
+    #[inline]
+    pub fn with(self, payload: u32, ty: Type, note: Note) -> u64 {
+        u64::from(payload) | (self as u64) << 32 | (ty as u64) << 35 | u64::from(note.bits()) << 39
+    }
+}
+
+/// Snapshots by number.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SnapshotTable {
+    bytes: Vec<u8>,
+    /// Where each run starts.
+    runs: Vec<u32>,
+    len: u32,
+}
+
+/// Appends to a table.
+#[derive(Default)]
+pub(crate) struct SnapshotWriter {
+    previous: Vec<u64>,
+}
+
+fn write(bytes: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
+fn read(bytes: &mut &[u8]) -> u64 {
+    let len = 1 + bytes.iter().take_while(|&&byte| byte >= 0x80).count();
+    let digits = bytes.split_off(..len).expect("a number ends within its table");
+    digits.iter().rfold(0, |number, &byte| number << 7 | u64::from(byte & 0x7f))
+}
+
+/// What token `index` is expected to be: as it was, with the id one higher; a new one, like the one before.
+#[inline]
+fn expected(tokens: &[u64], index: usize, known: usize) -> u64 {
+    if index < known {
+        tokens[index].wrapping_add((index == 0).into())
+    } else {
+        index.checked_sub(1).map_or(0, |before| tokens[before])
+    }
+}
+
+impl SnapshotWriter {
+    /// Stores the number of `tokens` if it has changed, and for each that is not as expected, the gap since
+    /// the last such one and the difference.
+    pub fn push(&mut self, table: &mut SnapshotTable, tokens: &[u64]) {
+        if table.len.is_multiple_of(RUN) {
+            table.runs.push(table.bytes.len() as u32);
+            self.previous.clear();
+        }
+        table.len += 1;
+        let known = self.previous.len();
+        if tokens.len() != known {
+            write(&mut table.bytes, RESIZE);
+            write(&mut table.bytes, tokens.len() as u64);
+            self.previous.resize(tokens.len(), 0);
+        }
+        let mut next = 0;
+        for (index, &token) in tokens.iter().enumerate() {
+            let difference = token.wrapping_sub(expected(&self.previous, index, known)) as i64;
+            self.previous[index] = token;
+            if difference != 0 {
+                write(&mut table.bytes, FIRST_GAP + (index - std::mem::replace(&mut next, index + 1)) as u64);
+                write(&mut table.bytes, (difference << 1 ^ difference >> 63) as u64);
+            }
+        }
+        write(&mut table.bytes, END);
+    }
+}
+
+/// The numbers that start the parts of a stored snapshot.
+const END: u64 = 0;
+const RESIZE: u64 = 1;
+const FIRST_GAP: u64 = 2;
+
+impl SnapshotTable {
+    /// The number of snapshots.
+    pub fn len(&self) -> u32 {
+        self.len
+    }
+
+    /// Whether there is none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Snapshot number `index`.
+    ///
+    /// # Panics
+    /// If there is none.
+    pub fn decode(&self, index: u32) -> DecodedSnapshot {
+        assert!(index < self.len, "there is no snapshot {index}");
+        let (mut bytes, mut tokens) = (&self.bytes[self.runs[(index / RUN) as usize] as usize..], Vec::new());
+        for _ in 0..=index % RUN {
+            let (known, mut next, mut part) = (tokens.len(), 0, read(&mut bytes));
+            if part == RESIZE {
+                tokens.resize(read(&mut bytes) as usize, 0);
+                part = read(&mut bytes);
+            }
+            for index in 0..tokens.len() {
+                tokens[index] = expected(&tokens, index, known);
+                if part != END && index == next + (part - FIRST_GAP) as usize {
+                    let folded = read(&mut bytes);
+                    tokens[index] = tokens[index].wrapping_add(folded >> 1 ^ (folded & 1).wrapping_neg());
+                    (next, part) = (index + 1, read(&mut bytes));
+                }
+            }
+        }
+        run(&tokens)
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.runs[..])
+    }
+}
+
+fn run(tokens: &[u64]) -> DecodedSnapshot {
+    let (id, reason, position) =
+        (ExitId(tokens[0] as u32), Reason(tokens[1] as u16), SourcePos(tokens[2] as u32));
+    let mut snapshot = DecodedSnapshot { id, reason, position, ..Default::default() };
+    let (mut stack, mut rest) = (Vec::new(), tokens[3..].iter().copied());
+    while let Some(token) = rest.next() {
+        let (payload, note) = (token as u32, Note::from_bits((token >> 39) as u32));
+        let ty = Type::ALL.into_iter().find(|&ty| ty as u64 == token >> 35 & 15).unwrap_or_default();
+        let mut extra = || rest.next().expect("the token has its operand");
+        let item = match Token::of(token) {
+            Token::Located => payload
+                .checked_sub(PReg::COUNT as u32)
+                .map_or(Item::Reg(ty, PReg(payload as u8)), |quarter| Item::Stack(ty, 4 * quarter)),
+            Token::Constant => Item::Constant(ty, extra()),
+            Token::Embedded => Item::Embedded(RefId::from_u32(payload)),
+            Token::Computed => {
+                let mut node = Node {
+                    ty,
+                    aux: (payload >> 8) as u16,
+                    ..Node::nullary(Opcode::ALL[payload as u8 as usize])
+                };
+                let operands = stack.drain(stack.len() - node.inline_operands().len()..);
+                node.args
+                    .iter_mut()
+                    .zip(operands)
+                    .for_each(|(arg, (item, _))| *arg = Value::from_u32(item as u32));
+                Item::Computed(node)
+            }
+            Token::Object => Item::Object(extra() as u32, stack.split_off(stack.len() - payload as usize)),
+            Token::Again => {
+                stack.push((payload as usize, note));
+                continue;
+            }
+            Token::Frame => {
+                let resume = Resume { function: extra() as u32, position: payload };
+                snapshot.frames.push(DecodedFrame { resume, values: std::mem::take(&mut stack) });
+                continue;
+            }
+        };
+        stack.push((snapshot.items.len(), note));
+        snapshot.items.push(item);
+    }
+    snapshot
+}

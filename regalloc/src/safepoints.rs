@@ -1,0 +1,89 @@
+//! Reports what is live at safepoints.
+//!
+//! A moving collector must update every copy of a reference that will be read again, and must be shown no
+//! other word. So a slot is reported when its value is in no register, or is known to be in both; the walk
+//! only notes the table and the live references, since stores and residents are settled later.
+
+use crate::liveness::Liveness;
+use crate::walk::{Record, Walk};
+use davit_ir_lir::*;
+
+#[derive(Default)]
+pub struct Safepoints {
+    /// The traced values that have been defined and whose ranges may not have ended.
+    active: Vec<VReg>,
+    /// Each instruction with its table, and where its references end in `roots`.
+    sites: Vec<(Inst, Span, u32)>,
+    roots: Vec<VReg>,
+}
+
+impl Safepoints {
+    pub fn clear(&mut self) {
+        self.active.clear();
+        self.sites.clear();
+        self.roots.clear();
+    }
+
+    pub fn trace(&mut self, vreg: VReg) {
+        self.active.push(vreg);
+    }
+}
+
+impl Walk<'_> {
+    /// Notes the state after `inst`, whose kept values have not been released yet.
+    pub fn safepoint(&mut self, inst: Inst, saves: bool) {
+        if self.record.safepoints.active.is_empty() && !saves {
+            return;
+        }
+        let stamp = self.new_stamp();
+        for operand in self.func.operands(inst).iter().filter(|operand| operand.has(RegFlags::KEEP)) {
+            operand.vreg().inspect(|&vreg| self.live.values[vreg].stamp = stamp);
+        }
+        let (mut active, first) =
+            (std::mem::take(&mut self.record.safepoints.active), self.record.safepoints.roots.len());
+        active.retain(|&vreg| {
+            let value = &self.live.values[vreg];
+            // A range that a loop has stretched ends at the first instruction after that loop.
+            let in_range = value.end > self.position;
+            if (value.def < self.position || value.phi)
+                && (value.stamp == stamp || in_range && self.lives_on(vreg))
+            {
+                self.record.safepoints.roots.push(vreg);
+            }
+            in_range
+        });
+        self.record.safepoints.active = active;
+        let end = self.record.safepoints.roots.len();
+        if end > first || saves {
+            let table = self.snapshot();
+            self.record.safepoints.sites.push((inst, table, end as u32));
+        }
+    }
+}
+
+pub fn report(live: &Liveness, record: &Record, allocation: &mut Allocation) {
+    allocation.safepoints.clear();
+    allocation.traced_slots.clear();
+    let mut start = 0;
+    for &(inst, table, end) in &record.safepoints.sites {
+        let is_result = |vreg| {
+            live.values[vreg].def == inst.as_u32() && !live.values[vreg].phi && !live.values[vreg].constant
+        };
+        let held = || record.held(table).filter(|held| !is_result(held.vreg));
+        let (first, mut traced) = (allocation.traced_slots.len(), RegSet::EMPTY);
+        for &vreg in &record.safepoints.roots[std::mem::replace(&mut start, end as usize)..end as usize] {
+            let (value, held) = (&live.values[vreg], held().find(|held| held.vreg == vreg));
+            traced |= held.map_or(RegSet::EMPTY, |held| held.reg.into());
+            if value.spilled && (value.stored_at_def || held.is_none_or(|held| !held.dirty)) {
+                allocation.traced_slots.push(allocation.slot(vreg));
+            }
+        }
+        let slots = Span::new(first..allocation.traced_slots.len());
+        allocation.safepoints.push(Safepoint {
+            inst,
+            live: held().map(|held| held.reg).collect(),
+            traced,
+            slots,
+        });
+    }
+}
