@@ -5,6 +5,7 @@
 
 mod bench;
 mod compile;
+mod fuzz;
 mod program;
 mod run;
 mod settings;
@@ -28,6 +29,8 @@ enum Command {
     Compile(compile::Args),
     /// Run WebAssembly conformance scripts
     Wast(wast::Args),
+    /// Test the compiler on generated inputs
+    Fuzz(fuzz::Args),
     /// Measure Davit against Cranelift and Winch
     Bench(bench::Args),
     /// Build or download the modules that `bench` measures
@@ -50,6 +53,7 @@ fn dispatch(command: Command) -> anyhow::Result<()> {
         Command::Run(args) => run::run(args),
         Command::Compile(args) => compile::run(args),
         Command::Wast(args) => wast::run(args),
+        Command::Fuzz(args) => fuzz::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Workloads(args) => workloads::run(args),
     }
