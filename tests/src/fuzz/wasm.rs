@@ -11,8 +11,10 @@ use davit_wasm::{self as davit, TrapKind};
 use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-/// How many calls and trips round a loop a module may make in all.
+/// How many calls and trips round a loop one call may make.
 const FUEL: u32 = 500;
+/// The export that fills up the fuel.
+const REFUEL: &str = "refuel";
 
 struct Script {
     module: Vec<u8>,
@@ -65,25 +67,27 @@ pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
     let module = module.map_or_else(
         |_| b"\0asm\x01\0\0\0".to_vec(),
         |mut module| {
-            module.ensure_termination(FUEL).expect("every function is valid");
-            canonicalize_conversions(module.to_bytes()).expect("a valid module prints and parses")
+            let fuel = module.ensure_termination(FUEL).expect("every function is valid");
+            amend(&module.to_bytes(), fuel).expect("a valid module prints and parses")
         },
     );
     Box::new(Script { module, arguments })
 }
 
-/// Canonicalizes the NaNs that promotion and demotion give, which `wasm-smith` leaves as they come.
-fn canonicalize_conversions(module: Vec<u8>) -> Result<Vec<u8>> {
-    let mut text = wasmprinter::print_bytes(&module)?;
+/// Adds [`REFUEL`] for the global `fuel`, and canonicalizes the NaNs that promotion and demotion give,
+/// which `wasm-smith` leaves as they come.
+fn amend(module: &[u8], fuel: u32) -> Result<Vec<u8>> {
+    let text = wasmprinter::print_bytes(module)?;
+    let mut text = text.trim_end().strip_suffix(')').context("the module has no end")?.to_owned();
+    text += &format!("(func (export {REFUEL:?}) i32.const {FUEL} global.set {fuel})");
     for (ty, conversion) in [("f32", "f32.demote_f64"), ("f64", "f64.promote_f32")] {
         let get = format!("global.get ${ty}");
         let canonical =
             format!("{conversion} global.set ${ty} {get} {ty}.const nan {get} {get} {ty}.eq select");
         text = text.replace(conversion, &canonical);
-        let end = text.rfind(')').context("the module has no end")?;
-        text.insert_str(end, &format!("(global ${ty} (mut {ty}) {ty}.const 0)"));
+        text += &format!("(global ${ty} (mut {ty}) {ty}.const 0)");
     }
-    Ok(wat::parse_str(text)?)
+    Ok(wat::parse_str(text + ")")?)
 }
 
 impl fmt::Display for Script {
@@ -143,7 +147,9 @@ impl Script {
         let (mut lines, mut names) = (vec!["instantiation succeeds".to_owned()], instance.names());
         let mut arguments = self.arguments.iter().copied().cycle();
         names.sort();
+        names.retain(|name| name != REFUEL);
         for name in names.iter().chain(&names) {
+            instance.call(REFUEL, &mut std::iter::empty())?;
             if let Some(step) = instance.call(name, &mut arguments)? {
                 lines.push(format!("{name:?} gives {step:x?}"));
                 let states = names.iter().map(|other| (other, instance.state(other)));

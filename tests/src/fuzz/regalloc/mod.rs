@@ -75,7 +75,9 @@ pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
     let machine = machine(c);
     let graph = Graph::generate(c, c.pick(&[4, 12, 30, 90]));
     let mut values = Values { func: Function::new(&OPCODES), available: Vec::new(), constants: Vec::new() };
-    let (length, phis, erratic) = (c.pick(&[3, 8, 20]), c.pick(&[0, 2, 6, 20]), c.one_in(4));
+    // Hundreds of phis a block keep more values alive than exact liveness has room for.
+    let phis = c.weighted(&[(30, 0), (30, 2), (30, 6), (30, 20), (1, 300)]);
+    let (length, erratic) = (c.pick(&[3, 8, 20]), c.one_in(4));
     let mut at_end = Vec::<Vec<VReg>>::new();
     let mut arguments = Vec::new();
     for (index, node) in graph.nodes.iter().enumerate() {
