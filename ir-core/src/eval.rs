@@ -129,7 +129,7 @@ fn convert(op: Opcode, from: Type, to: Type, a: u64) -> Result<u64, TrapCode> {
     })
 }
 
-fn tagging(op: Opcode, a: u64, b: u64, c: u64) -> u64 {
+pub(crate) fn tagging(op: Opcode, a: u64, b: u64, c: u64) -> u64 {
     match op {
         Opcode::Box => a << (b & 63) | c,
         Opcode::Unbox => (a as i64 >> (b & 63)) as u64,

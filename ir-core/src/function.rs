@@ -222,14 +222,37 @@ impl Function {
         }
     }
 
-    /// Whether `node` gives the same value wherever its operands are available. The bits of a reference
-    /// do not: they change when its object moves.
+    /// Whether `node` gives the same value wherever its operands are available.
     #[inline]
     pub fn is_pure(&self, node: &Node) -> bool {
-        let observes_address = || node.ty == Type::Ref || self.ty(node.args[0]) == Type::Ref;
         (node.op.effects() - Effects::COMMUTES).is_empty()
             && node.op != Opcode::Phi
-            && !(node.op == Opcode::Bitcast && observes_address())
+            && !self.observes_address(node)
+    }
+
+    /// Whether `node` turns a reference, or a pointer into its object, into bits, or bits into a reference.
+    /// The bits change when the object moves, so such a node must stay between the same safepoints.
+    #[inline]
+    pub fn observes_address(&self, node: &Node) -> bool {
+        node.op == Opcode::Bitcast && (node.ty == Type::Ref || self.may_move(node.args[0]))
+    }
+
+    /// Whether `value` is a reference or derived from one. In doubt, it is taken to be.
+    fn may_move(&self, mut value: Value) -> bool {
+        for _ in 0..4 {
+            match &self[value] {
+                node @ Node { op: Opcode::PtrAdd | Opcode::Untag, .. } => value = node.args[0],
+                node => {
+                    return node.ty == Type::Ref
+                        || node.ty == Type::Ptr
+                            && matches!(
+                                node.op,
+                                Opcode::Alias | Opcode::Phi | Opcode::Select | Opcode::SelectGuard
+                            );
+                }
+            }
+        }
+        true
     }
 
     /// How many results `node` has.

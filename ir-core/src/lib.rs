@@ -12,6 +12,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod barrier;
 mod call;
 mod condition;
 mod declarations;
@@ -23,10 +24,12 @@ mod memory;
 mod node;
 mod opcode;
 mod snapshot;
+mod tagging;
 pub mod text;
 mod trap;
 mod types;
 
+pub use barrier::{BarrierTest, Base, RefCount, WriteBarrier};
 pub use call::{CallEffects, CallFlags};
 pub use condition::{FloatCond, IntCond};
 pub use cranelift_entity::EntityRef;
@@ -39,5 +42,6 @@ pub use memory::{Access, AliasClass, MemFlags};
 pub use node::{Hint, Node};
 pub use opcode::{Class, Effects, Opcode, Shape, Width};
 pub use snapshot::{ExitId, Note, Reason, Resume};
+pub use tagging::{FloatTag, IntTag, Tag};
 pub use trap::TrapCode;
 pub use types::Type;

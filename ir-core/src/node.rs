@@ -209,6 +209,19 @@ impl Node {
         (self.op.arity() == LIST).then(|| self.args[0].index()..self.args[0].index() + self.args[1].index())
     }
 
+    /// All of the pool that a [`Shape::List`] node owns: its operands, and then words that are no values.
+    #[inline]
+    pub fn pool_range(&self) -> Option<std::ops::Range<usize>> {
+        let list = self.list()?;
+        let extra = match self.op {
+            Opcode::Phi | Opcode::Object => list.len(),
+            Opcode::Snapshot => list.len() + 1,
+            Opcode::CallMethod => 2,
+            _ => 0,
+        };
+        Some(list.start..list.end + extra)
+    }
+
     /// The opcode's effects, with those that the flags of a memory access add.
     #[inline]
     pub fn effects(&self) -> Effects {

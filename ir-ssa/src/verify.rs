@@ -63,16 +63,10 @@ fn check_nodes(func: &Function) -> Result<(), IrError> {
         return Err(error(func, None, None, "its positions or parameters are missing"));
     }
     for (value, node) in func.nodes.iter() {
-        let extra = match node.op {
-            Opcode::Phi | Opcode::Object => node.args[1].index(),
-            Opcode::Snapshot => node.args[1].index() + 1,
-            Opcode::CallMethod => 2,
-            _ => 0,
-        };
         let misplaced = match node.op {
             Opcode::Param => node.index() != value.index(),
             Opcode::Proj => node.args[0].index() + node.index() != value.index(),
-            _ => value.index() < params || node.list().is_some_and(|list| list.end + extra > func.pool.len()),
+            _ => value.index() < params || node.pool_range().is_some_and(|range| range.end > func.pool.len()),
         };
         if misplaced {
             return Err(error(func, None, Some(value), "the node or its operands are not where they belong"));

@@ -139,7 +139,10 @@ impl Builder {
         (self.current, self.phase) = (block, Phase::InBlock);
     }
 
-    fn end(&mut self, node: Node) {
+    pub(super) fn end(&mut self, node: Node) {
+        if self.during.is_some() {
+            self.fail(super::NO_CALL);
+        }
         if !self.admits(&node) {
             return;
         }

@@ -1,12 +1,8 @@
-//! The builder's method for each instruction that does not end a block.
+//! The builder's method for each constant, computation and memory access.
 
 use super::{Builder, MISSING};
 use crate::{fold, typing};
 use davit_ir_core::*;
-use smallvec::SmallVec;
-
-/// The results of a call.
-pub type Results = SmallVec<[Value; 4]>;
 
 macro_rules! shorthands {
     ($general:ident $params:tt -> $result:ty: $($name:ident $op:ident),*) => {
@@ -195,34 +191,6 @@ impl Builder {
         self.perform(Node::ternary(Opcode::MemFill, Type::Void, [to, byte, bytes]));
     }
 
-    /// Calls a declared function.
-    pub fn call(&mut self, callee: FuncId, args: &[Value]) -> Results {
-        let node = self.body.func.call_node(callee, args);
-        self.perform_call(node)
-    }
-
-    /// Calls the pointer `callee`, which must have the signature `sig`.
-    pub fn call_indirect(&mut self, sig: SigId, callee: Value, args: &[Value]) -> Results {
-        let node = self.body.func.call_indirect_node(sig, callee, args);
-        self.perform_call(node)
-    }
-
-    /// Calls the C function at `address`. `sig` must be in the convention [`CallConv::C`].
-    pub fn call_native(&mut self, sig: SigId, address: usize, args: &[Value]) -> Results {
-        if self.func().decls.get_signature(sig).is_some_and(|signature| signature.conv == CallConv::FAST) {
-            self.fail("a native call needs a signature in the C convention");
-        }
-        let callee = self.pointer(address);
-        self.call_indirect(sig, callee, args)
-    }
-
-    /// Calls the pointer at the offset `entry` of the table whose address is at the offset `table` of
-    /// the object `args[0]`.
-    pub fn call_method(&mut self, sig: SigId, table: i32, entry: i32, args: &[Value]) -> Results {
-        let node = self.body.func.call_method_node(sig, (table, entry), args);
-        self.perform_call(node)
-    }
-
     /// Traps if the integer `cond` is not zero.
     pub fn trap_if(&mut self, cond: Value, code: TrapCode) {
         let node = Node::trap_if(cond, code);
@@ -249,14 +217,7 @@ impl Builder {
         fold::access(self, &mut node).unwrap_or_else(|| self.append(node))
     }
 
-    fn perform_call(&mut self, node: Node) -> Results {
-        match self.perform(node) {
-            MISSING => Results::from_elem(MISSING, self.func().result_count(&node).max(1)),
-            inst => self.func().results(inst).collect(),
-        }
-    }
-
-    fn floating(&mut self, node: Node) -> Value {
+    pub(super) fn floating(&mut self, node: Node) -> Value {
         match typing::check(self.func(), &node) {
             Ok(()) => self.body.floating(node),
             Err(rule) => self.fail(typing::explain(self.func(), &node, rule)),

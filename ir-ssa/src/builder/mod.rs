@@ -4,14 +4,17 @@
 //! [`Builder::jump_if`] continues in, to which no other edge can lead. Within a run, variables and equal
 //! expressions are looked up at once; what a run reads from elsewhere is settled by [`Builder::finish`].
 
+mod calls;
 mod control;
 mod instructions;
 mod phi_placement;
+mod references;
+mod speculation;
 mod variables;
 
 use crate::{Body, ValueTable, fold, typing, verify};
+pub use calls::Results;
 use davit_ir_core::*;
-pub use instructions::Results;
 use std::sync::Arc;
 pub use variables::Variable;
 
@@ -55,6 +58,13 @@ pub struct Builder {
     has_phis: bool,
     has_volatile_pointers: bool,
     homes: Vec<u32>,
+    next_exit: ExitId,
+    /// The snapshot for the next call.
+    during: Option<Value>,
+    /// The latest safepoint.
+    safepoint: Value,
+    /// The plain and the traced slot for vectors, while they are not in use.
+    vectors: [Option<Value>; 2],
 }
 
 impl Default for Builder {
@@ -85,6 +95,10 @@ impl Builder {
             has_phis: false,
             has_volatile_pointers: false,
             homes: Vec::new(),
+            next_exit: ExitId(0),
+            during: None,
+            safepoint: Value::new(0),
+            vectors: [None; 2],
         };
         builder.begin(&decls, id);
         builder
@@ -98,6 +112,8 @@ impl Builder {
         self.states.clear();
         self.incoming.clear();
         self.has_volatile_pointers = false;
+        (self.next_exit, self.during, self.safepoint, self.vectors) =
+            (ExitId(0), None, Value::new(0), [None; 2]);
         (self.position, self.has_phis, self.phase) = (SourcePos::NONE, false, Phase::BetweenBlocks);
         self.error = verify::check_declaration(&self.body.func).err().map(Box::new);
         let entry = self.block();
@@ -138,7 +154,7 @@ impl Builder {
         &self.body.func
     }
 
-    /// The declarations, to add callees, signatures and data to a function that stands alone.
+    /// The declarations, to add callees, signatures, data and references to a function that stands alone.
     /// A module's functions must use only what their [`Source`](crate::Source) declares.
     pub fn declare(&mut self) -> Declare<'_> {
         Declare(Arc::make_mut(&mut self.body.func.decls))
@@ -268,6 +284,8 @@ impl Builder {
 /// What a method gives after a mistake: no value of any function.
 const MISSING: Value = Value::MISSING;
 
+const NO_CALL: &str = "`during_call` is not followed by a call";
+
 impl fold::Context for Builder {
     #[inline]
     fn func(&self) -> &Function {
@@ -283,7 +301,10 @@ impl fold::Context for Builder {
         if let Some(value) = fold::fold(self, &mut node) {
             return value;
         }
-        let (fresh, first) = (self.body.func.nodes.next_key(), self.run.1);
+        let (fresh, mut first) = (self.body.func.nodes.next_key(), self.run.1);
+        if first < self.safepoint && self.body.func.observes_address(&node) {
+            first = self.safepoint;
+        }
         self.numbers.find_or_record(node, fresh, |known| known >= first).unwrap_or_else(|| self.append(node))
     }
 }
@@ -300,6 +321,11 @@ impl Declare<'_> {
     /// See [`Declarations::import`].
     pub fn import(self, name: impl Into<String>, signature: Signature) -> FuncId {
         self.0.import(name, signature)
+    }
+
+    /// See [`Declarations::reference`].
+    pub fn reference(self, name: impl Into<String>, cell: RootCell) -> RefId {
+        self.0.reference(name, cell)
     }
 
     /// See [`Declarations::constant`].

@@ -23,7 +23,7 @@ fn look(func: &Function, value: Value, depth: u32) -> u64 {
     let up_to = |most: u64| u64::MAX.checked_shr(most.leading_zeros()).unwrap_or(0);
     all & match node.op {
         Const => node.as_const().unwrap_or(all),
-        Icmp | Fcmp => 1,
+        Icmp | Fcmp | HasTag | IsFloat => 1,
         Proj if func[node.args[0]].op.shape() == Shape::Flagged => 1,
         Load if !node.access().has(MemFlags::SIGNED) => node.access().extend(node.ty, all),
         ZExt | Trunc => of(0),

@@ -1,4 +1,4 @@
-//! Folds comparisons, and the conditions of selects and branches.
+//! Folds comparisons, and the conditions of selects, branches and guards.
 
 use super::{Context, possible_bits};
 use davit_ir_core::*;
@@ -65,6 +65,19 @@ pub fn branch_condition(func: &Function, node: &mut Node) {
         Some((x, false)) => node.args[0] = x,
         None => {}
     }
+}
+
+/// Makes the `guard` or `guard_zero` `node` test an integer itself, where it tests its comparison with zero.
+/// Says whether it passes, if that is known.
+#[inline]
+pub fn guard(func: &Function, node: &mut Node) -> Option<bool> {
+    while let Some((x, negated)) = zero_test(func, node.args[0]) {
+        node.args[0] = x;
+        if negated {
+            node.op = if node.op == Opcode::Guard { Opcode::GuardZero } else { Opcode::Guard };
+        }
+    }
+    func.constant(node.args[0]).map(|bits| (bits != 0) == (node.op == Opcode::Guard))
 }
 
 pub(super) fn select(cx: &mut impl Context, node: &mut Node) -> Option<Value> {

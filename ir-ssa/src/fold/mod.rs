@@ -8,9 +8,10 @@ mod bits;
 mod compare;
 mod divide;
 mod integer;
+mod tagging;
 
 pub use bits::possible_bits;
-pub use compare::branch_condition;
+pub use compare::{branch_condition, guard};
 use davit_ir_core::*;
 
 /// Where folding finds operands and puts new nodes. Operands of existing nodes must not be aliases
@@ -30,6 +31,14 @@ pub trait Context {
 /// else leaves `node` in canonical form.
 #[inline]
 pub fn fold(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
+    match node.op.shape() {
+        Shape::Tagging(_) => return tagging::fold(cx, node),
+        Shape::Unary(Class::Float) | Shape::Binary(Class::Float) | Shape::Convert(Class::Float, ..) => {
+            tagging::bypass_boxes(cx.func(), node)
+        }
+        _ if node.op == Opcode::Fcmp => tagging::bypass_boxes(cx.func(), node),
+        _ => {}
+    }
     let func = cx.func();
     let (first, second) = match *node.inline_operands() {
         [x] => (func.constant(x), Some(0)),
@@ -117,8 +126,8 @@ fn through_constant(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
 
 fn evaluate(cx: &mut impl Context, node: &Node, a: u64, b: u64) -> Option<Value> {
     let first = &cx.func()[node.args[0]];
-    // The sum must stay marked, and a reference other than null may move.
-    if node.op == Opcode::PtrAdd && first.is_volatile_pointer() || first.ty == Type::Ref && a != 0 {
+    // The sum must stay marked.
+    if node.op == Opcode::PtrAdd && first.is_volatile_pointer() {
         return None;
     }
     let [bits, _] = eval(node, first.ty, [a, b, 0]).ok()?;
@@ -151,7 +160,9 @@ fn unary(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
         (FAbs, FAbs | FNeg) | (Trunc, Trunc) => node.args[0] = x,
         (ZExt | SExt, ZExt) | (SExt, SExt) => *node = Node::unary(inner.op, ty, x),
         // A reference that went through an integer may have moved since.
-        (Bitcast, Bitcast) if cx.func().ty(x) == ty && ty != Type::Ref && inner.ty != Type::Ref => {
+        (Bitcast, Bitcast)
+            if cx.func().ty(x) == ty && ty != Type::Ref && !cx.func().observes_address(&inner) =>
+        {
             return Some(x);
         }
         (Trunc, ZExt | SExt) => match cx.func().ty(x).cmp(&ty) {
