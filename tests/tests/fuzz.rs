@@ -11,17 +11,17 @@ fn passes(name: &str, cases: u64) {
 
 #[test]
 fn regalloc() {
-    passes("regalloc", 300);
+    passes("regalloc", 1000);
 }
 
 #[test]
 fn ssa() {
-    passes("ssa", 100);
+    passes("ssa", 300);
 }
 
 #[test]
 fn wasm() {
-    passes("wasm", 100);
+    passes("wasm", 300);
 }
 
 #[test]
