@@ -19,6 +19,7 @@ mod declarations;
 mod entities;
 mod error;
 mod eval;
+mod exit;
 mod function;
 mod memory;
 mod node;
@@ -37,6 +38,7 @@ pub use declarations::{CallConv, Data, Declarations, FuncDecl, Linkage, Referenc
 pub use entities::{Block, DataId, FuncId, RefId, SigId, Slot, SourcePos, SwitchId, Value};
 pub use error::IrError;
 pub use eval::eval;
+pub use exit::{Datum, Deopt, ExitFrame, VirtualObject};
 pub use function::{BlockData, Function, SlotData, Switch};
 pub use memory::{Access, AliasClass, MemFlags};
 pub use node::{Hint, Node};
