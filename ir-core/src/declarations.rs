@@ -5,8 +5,8 @@ use cranelift_entity::PrimaryMap;
 use indexmap::IndexSet;
 use smallvec::SmallVec;
 use std::borrow::Cow;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 
 /// A calling convention, by number. The code generator knows what each one means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -87,7 +87,7 @@ pub struct Reference {
     pub cell: RootCell,
 }
 
-/// The signatures, functions and data that a module's functions refer to.
+/// The signatures, functions, data and references that a module's functions refer to.
 #[derive(Clone, Debug, Default)]
 pub struct Declarations {
     signatures: IndexSet<Signature, foldhash::fast::FixedState>,
@@ -97,6 +97,8 @@ pub struct Declarations {
     pub data: PrimaryMap<DataId, Data>,
     /// The embedded references.
     pub references: PrimaryMap<RefId, Reference>,
+    /// What printing one function needs to know of all names, once one has been printed.
+    pub(crate) ordinals: OnceLock<crate::text::Ordinals>,
 }
 
 impl Declarations {
@@ -117,11 +119,13 @@ impl Declarations {
 
     /// Declares constant bytes.
     pub fn constant(&mut self, name: impl Into<String>, bytes: impl Into<Cow<'static, [u8]>>) -> DataId {
+        self.ordinals.take();
         self.data.push(Data { name: name.into(), bytes: bytes.into() })
     }
 
     /// Declares a reference to embed.
     pub fn reference(&mut self, name: impl Into<String>, cell: RootCell) -> RefId {
+        self.ordinals.take();
         self.references.push(Reference { name: name.into(), cell })
     }
 
@@ -144,6 +148,7 @@ impl Declarations {
 
     fn declare(&mut self, name: String, signature: Signature, linkage: Linkage) -> FuncId {
         let sig = self.signature(signature);
+        self.ordinals.take();
         self.functions.push(FuncDecl { name, sig, linkage })
     }
 }

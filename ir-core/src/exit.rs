@@ -1,6 +1,7 @@
 //! What an exit hands to the client, whether compiled code or the reference interpreter took it.
 
-use crate::{ExitId, Note, Reason, Resume, SourcePos, Type};
+use crate::*;
+use foldhash::HashMap;
 
 /// One value of a decoded frame or object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,10 +78,53 @@ impl Deopt {
         self.frames.iter().flat_map(|frame| &frame.values).chain(fields).copied()
     }
 
+    /// The same values, to change.
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Datum> {
+        let fields = self.objects.iter_mut().flat_map(|object| &mut object.fields);
+        self.frames.iter_mut().flat_map(|frame| &mut frame.values).chain(fields).map(|value| &mut value.0)
+    }
+
     /// Gives `visit` each reference as a word that it may change.
     pub fn visit_roots(&mut self, visit: impl FnMut(&mut u64)) {
-        let fields = self.objects.iter_mut().flat_map(|object| &mut object.fields);
-        let values = self.frames.iter_mut().flat_map(|frame| &mut frame.values).chain(fields);
-        values.filter_map(|value| value.0.root()).for_each(visit);
+        self.values_mut().filter_map(Datum::root).for_each(visit);
+    }
+}
+
+impl Function {
+    /// The frames of `inst`, which takes a snapshot. `datum` gives each value that is not an object.
+    ///
+    /// Objects are numbered as they are completed, going through the frames from the outermost.
+    pub fn decode(&self, inst: Value, mut datum: impl FnMut(Value) -> Datum) -> Deopt {
+        let node = &self[inst];
+        let mut deopt = Deopt { position: self.positions[inst.index()], ..Deopt::default() };
+        if node.op.has(Effects::EXITS) {
+            (deopt.id, deopt.reason) = (node.exit_id(), node.reason());
+        }
+        let frames =
+            std::iter::successors(self.snapshot_of(node), |&inner| self.caller_snapshot(&self[inner]));
+        let mut pending: Vec<_> = frames.map(|snapshot| (snapshot, false)).collect();
+        let mut numbers = HashMap::default();
+        while let Some((value, expanded)) = pending.pop() {
+            let node = &self[value];
+            if numbers.contains_key(&value) {
+                continue;
+            } else if !expanded {
+                let objects = self.operands(node).iter().filter(|&&part| self[part].op == Opcode::Object);
+                pending.push((value, true));
+                pending.extend(objects.rev().map(|&object| (object, false)));
+                continue;
+            }
+            let values = self.noted_values(node).map(|(part, note)| {
+                (numbers.get(&part).map_or_else(|| datum(part), |&number| Datum::Object(number)), note)
+            });
+            let values = values.collect();
+            if node.op == Opcode::Object {
+                numbers.insert(value, deopt.objects.len());
+                deopt.objects.push(VirtualObject { shape: node.object_shape(), fields: values });
+            } else {
+                deopt.frames.push(ExitFrame { resume: self.resume(node), values });
+            }
+        }
+        deopt
     }
 }

@@ -261,6 +261,7 @@ impl Function {
         match node.op.shape() {
             Shape::Flagged => 2,
             _ if node.op.has(Effects::CALLS) => self.call_signature(node).map_or(0, |sig| sig.results.len()),
+            _ if node.is_yield() => 2,
             _ => usize::from(node.ty != Type::Void),
         }
     }

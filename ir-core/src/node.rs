@@ -314,6 +314,7 @@ impl Node {
     #[inline]
     pub fn is_safepoint(&self) -> bool {
         self.op.has(Effects::CALLS) && !self.call_effects().flags.contains(CallFlags::NO_COLLECT)
+            || self.is_yield()
     }
 
     /// The offset and size of the count of a `release`.
@@ -355,7 +356,7 @@ impl Node {
         SwitchId(self.args[2].0)
     }
 
-    /// The function of a `call`, `call_if`, `release` or `func_addr`.
+    /// The function of a `call`, `call_if`, `release`, `yield_from` or `func_addr`.
     #[inline]
     pub fn func(&self) -> FuncId {
         FuncId(self.args[2].0)

@@ -84,6 +84,8 @@ bitflags::bitflags! {
         const EXITS = 1 << 8;
         /// Describes state for an exit, and computes nothing.
         const DESCRIBES = 1 << 9;
+        /// Belongs to a generator, which must be split into ordinary functions before it is compiled.
+        const GENERATOR = 1 << 10;
     }
 }
 
@@ -120,10 +122,10 @@ macro_rules! opcodes {
 }
 
 opcodes! {
-    Const       "const"        Fixed(0), [FLOATS] "A constant. Zero is null for `ptr` and `ref`; a `ptr` may be marked volatile.";
+    Const       "const"        Fixed(0), [FLOATS] "A constant. Zero is null for `ptr` and `ref`; a `ptr` may be marked volatile, and no collector moves a constant `ref`.";
     Param       "param"        Fixed(0), [FLOATS] "A parameter of the function.";
     DataAddr    "data_addr"    Fixed(0), [FLOATS] "The address of constant data. Loads through it fold.";
-    SlotAddr    "slot_addr"    Fixed(0), [FLOATS] "The address of a stack slot, whose bytes start out unspecified.";
+    SlotAddr    "slot_addr"    Fixed(0), [FLOATS] "The address of a stack slot, whose bytes start out unspecified unless it is traced.";
     Embedded    "embedded"     Fixed(0), [FLOATS] "A declared reference.";
     Proj        "proj"         Fixed(1), [FLOATS] "The second or a later result of an instruction.";
     Alias       "alias"        Fixed(1), [FLOATS] "A replaced value. Nothing refers to one in a finished function.";
@@ -223,6 +225,12 @@ opcodes! {
     PatchPoint  "patch_point"  Fixed(1), [READS TRAPS RESUMES EXITS] "Exits to a snapshot once the code has been invalidated.";
     Exit        "exit"         Fixed(1), [READS TRAPS RESUMES EXITS ENDS] "Exits to a snapshot.";
     DuringCall  "during_call"  Fixed(1), [TRAPS RESUMES] "Describes the frames while the next instruction with an effect, a call, runs: for backtraces, for the owned values of abandoned frames, and as the caller of its snapshots if it is inlined.";
+
+    FrameSize   "frame_size"   Fixed(0), [GENERATOR] "The bytes that the generator's frame takes, as an `i64`.";
+    InitialYield "initial_yield" Fixed(2), [READS WRITES TRAPS RESUMES GENERATOR] "Suspends a new generator in the frame that a `ptr` or `ref` holds, and returns that. Gives what it is resumed with, and an `i32` that is not zero for an error.";
+    Yield       "yield"        Fixed(2), [READS WRITES TRAPS RESUMES GENERATOR] "Suspends the generator, and hands a value to whoever resumed it. Its results are those of `initial_yield`.";
+    YieldFrom   "yield_from"   List,     [READS WRITES TRAPS RESUMES GENERATOR] "Sends a value to a declared function; then, while that yields, yields the same and sends on what comes back. Gives its last value and status.";
+    YieldThenFrom "yield_then_from" List, [READS WRITES TRAPS RESUMES GENERATOR] "Like `yield_from`, but starts by yielding the value.";
 
     Nop         "nop"          Fixed(0), [WRITES] "One machine instruction that does nothing.";
     Breakpoint  "breakpoint"   Fixed(0), [WRITES] "Stops in an attached debugger.";

@@ -1,4 +1,4 @@
-//! Keeps `docs/ir.md` true: its tables come from the opcode rows, and its examples parse.
+//! Keeps `docs/ir.md` true: its tables come from the opcode rows, and its examples round-trip.
 
 use davit_ir_core::*;
 
@@ -20,6 +20,8 @@ fn signature(shape: Shape) -> String {
             };
             format!("{} to {size}{}", name(from), name(to))
         }
+        Shape::Tagging(count) => format!("a value, then {} `i64` constants", count - 1)
+            .replace("1 `i64` constants", "an `i64` constant"),
         Shape::Fixed(count) => count.to_string(),
         Shape::List => "a list".into(),
     }
@@ -48,10 +50,15 @@ fn the_page_is_current() {
     let page = std::fs::read_to_string(PAGE).unwrap();
     let (prose, _) = page.split_once("-->\n").unwrap();
     for example in prose.split("```text\n").skip(1) {
-        text::parse(example.split_once("```").unwrap().0).unwrap_or_else(|error| panic!("{error}"));
+        let parse = |source: &str| text::parse(source).unwrap_or_else(|error| panic!("{error}")).to_string();
+        let printed = parse(example.split_once("```").unwrap().0);
+        assert_eq!(parse(&printed), printed);
     }
     for (flag, _) in MemFlags::all().iter_names() {
         assert!(prose.contains(&format!("| `{}` |", flag.to_lowercase())), "{flag} is not described");
+    }
+    for (flag, _) in CallFlags::all().iter_names() {
+        assert!(prose.contains(&format!("`{}`", flag.to_lowercase())), "{flag} is not described");
     }
     expect_test::expect_file![PAGE].assert_eq(&format!("{prose}-->\n\n{}", tables()));
 }

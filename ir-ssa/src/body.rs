@@ -88,6 +88,13 @@ impl Body {
             .unwrap_or_else(|| self.func.push(node, SourcePos::NONE))
     }
 
+    /// Makes the floating `value` the one for its node, or replaces it with the one that is.
+    pub(crate) fn intern(&mut self, value: Value) {
+        if let Some(known) = self.floating.find_or_record(self.func[value], value, |_| true) {
+            self.replace(value, known);
+        }
+    }
+
     /// The constant of type `ty` with the low bits of `bits`.
     #[inline]
     pub fn constant(&mut self, ty: Type, bits: u64) -> Value {

@@ -32,22 +32,26 @@
 mod body;
 mod builder;
 mod cfg;
+mod crossing;
 mod flow;
 pub mod fold;
 mod frequency;
 pub mod limits;
 mod numbering;
 mod pass;
+mod pointers;
 mod typing;
 mod verify;
 
 pub use body::Body;
 pub use builder::{Builder, Declare, Results, Variable};
 pub use cfg::Cfg;
+pub use crossing::{live_across, needed};
 pub use flow::Flow;
 pub use frequency::Frequencies;
 pub use numbering::ValueTable;
 pub use pass::{Pass, Source, SourceError};
+pub use pointers::derived_from;
 pub use verify::verify;
 
 /// Makes `buffer` hold `len` copies of `value`, reusing its memory.

@@ -202,6 +202,8 @@ fn check_rare(func: &Function, node: &Node) -> Result<(), &'static str> {
             need(ty == signature.results.first().copied().unwrap_or_default(), "has the wrong result type")
         }
         Alias => Err("stands for a value that was removed"),
+        FrameSize => need(ty == Type::I64, "gives an i64"),
+        InitialYield | Yield | YieldFrom | YieldThenFrom => check_yield(func, node),
         _ if ty != Type::Void => Err("has no result"),
         _ if node.snapshot().is_some_and(|snapshot| !is(snapshot, Snapshot)) => {
             Err("needs a snapshot as its last operand")
@@ -254,6 +256,33 @@ fn check_rare(func: &Function, node: &Node) -> Result<(), &'static str> {
         ),
         _ => Ok(()),
     }
+}
+
+fn check_yield(func: &Function, node: &Node) -> Result<(), &'static str> {
+    let ty = node.ty;
+    need(func.signature().results[..] == [ty], "needs a function with one result, the type that it yields")?;
+    let &[ref args @ .., value, snapshot] = func.operands(node) else {
+        return Err("needs a value and a snapshot");
+    };
+    need(
+        func.nodes.get(snapshot).is_some_and(|node| node.op == Opcode::Snapshot),
+        "needs a snapshot as its last operand",
+    )?;
+    if node.op == Opcode::InitialYield {
+        return need(is_address(type_of(func, value)), "needs a ptr or ref that holds the frame");
+    }
+    need(type_of(func, value) == ty, "needs a value of the function's result type")?;
+    if node.op == Opcode::Yield {
+        return Ok(());
+    }
+    let send = func.decls.functions.get(node.func()).and_then(|decl| func.decls.get_signature(decl.sig));
+    let send = send.ok_or("names a function that is not declared")?;
+    check_signature(send)?;
+    let params = args.iter().map(|&arg| type_of(func, arg)).chain([ty, Type::I32]);
+    need(
+        params.eq(send.params.iter().copied()) && send.results[..] == [ty, Type::I32],
+        "needs a function that takes the arguments, a value and an i32, and gives a value and an i32",
+    )
 }
 
 pub(crate) fn check_signature(signature: &Signature) -> Result<(), &'static str> {

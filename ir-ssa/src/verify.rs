@@ -1,9 +1,12 @@
 //! Checks that a function is well formed: its structure, its types, and that definitions dominate uses.
 
-use crate::{Cfg, Flow, limits, refill, typing};
+use crate::{Cfg, Flow, limits, pointers, refill, typing};
 use davit_ir_core::*;
+use std::collections::BTreeSet;
 
 const NOWHERE: u32 = u32::MAX;
+
+pub(crate) const NO_CALL: &str = "`during_call` is not followed by a call";
 
 /// Checks every rule on `func`, however it was made. Unreachable blocks need only be well typed.
 pub fn verify(func: &Function) -> Result<(), IrError> {
@@ -14,7 +17,8 @@ pub fn verify(func: &Function) -> Result<(), IrError> {
     let mut flow = Flow::default();
     flow.compute(Cfg(func), func.layout[0], func.layout.iter().copied());
     check_phis(func, &flow)?;
-    check_dominance(func, &flow, &mut Vec::new())
+    check_dominance(func, &flow, &mut Vec::new())?;
+    pointers::check(func, &flow)
 }
 
 /// An error at `inst` of `block`, as far as those are known.
@@ -40,6 +44,8 @@ pub(crate) fn check_declaration(func: &Function) -> Result<(), IrError> {
 }
 
 pub(crate) fn check_sizes(func: &Function) -> Result<(), IrError> {
+    let is_words = |slot| func.slots.get(slot).is_some_and(|s| s.size.is_multiple_of(8) && s.align >= 8);
+    let has_duplicates = |slots: &[Slot]| slots.iter().collect::<BTreeSet<_>>().len() < slots.len();
     let cause = if func.nodes.len() > limits::NODES {
         format!("it has more than {} instructions", limits::NODES)
     } else if let Some((slot, _)) =
@@ -50,6 +56,10 @@ pub(crate) fn check_sizes(func: &Function) -> Result<(), IrError> {
         > limits::SLOT_BYTES
     {
         format!("its stack slots take more than {} bytes", limits::SLOT_BYTES)
+    } else if let Some(slot) = func.traced_slots.iter().find(|&&slot| !is_words(slot)) {
+        format!("the traced {slot} is not made of aligned 8-byte words")
+    } else if !func.traced_slots.is_sorted_by(|a, b| a < b) && has_duplicates(&func.traced_slots) {
+        "a slot is traced twice".into()
     } else {
         return Ok(());
     };
@@ -93,6 +103,7 @@ fn check_blocks(func: &Function) -> Result<(), IrError> {
     let mut placed = vec![false; func.nodes.len()];
     for &block in &func.layout {
         let (insts, mut phis_allowed) = (func.insts(block), block != entry);
+        let mut during = None;
         for (index, &inst) in insts.iter().enumerate() {
             let fail = |cause: &str| Err(error(func, Some(block), Some(inst), cause));
             let Some(node) = func.nodes.get(inst) else { return fail("there is no such node") };
@@ -107,6 +118,12 @@ fn check_blocks(func: &Function) -> Result<(), IrError> {
             if !func.results(inst).skip(1).all(is_result) {
                 return fail("the nodes for its later results are missing");
             }
+            if let Some(during) = during.take_if(|_| node.is_essential())
+                && !node.op.has(Effects::CALLS)
+            {
+                return Err(error(func, Some(block), Some(during), NO_CALL));
+            }
+            during = during.or((node.op == Opcode::DuringCall).then_some(inst));
             phis_allowed &= node.op == Opcode::Phi;
             if node.op == Opcode::Phi && !phis_allowed {
                 return fail("a phi must be at the start of a block other than the entry");

@@ -288,7 +288,7 @@ fn rules_apply_and_refuse() {
         ("r = sdiv x, -1", "v4 = sdiv v0, -1 | ret v4"),
         ("r = udiv.i32 1, 0", "v4 = udiv.i32 1, 0 | ret v4"),
         ("r = ftos.i32 nan:f32", "v4 = ftos.i32 nan:f32 | ret v4"),
-        ("r = bitcast.i64 8:ref", "v4 = bitcast.i64 0x8:ref | ret v4"),
+        ("r = bitcast.i64 8:ref", "ret 8"),
     ] {
         let func = unfolded(pattern, I32).unwrap();
         assert_eq!(common::listing(refold(&mut Builder::default(), &func, [0, 0])), expected);

@@ -202,7 +202,7 @@ fn variables_move_to_slots_where_phis_would_be_quadratic() {
 }
 
 #[test]
-fn references_never_move_to_slots() {
+fn references_move_only_to_traced_slots() {
     const SIZE: usize = 400;
     let mut b = Builder::new("f", Signature::new([I64, Ref], [Ref; SIZE]));
     let (variables, exit) = ([(); SIZE].map(|()| b.variable(Ref)), b.block());
@@ -215,7 +215,8 @@ fn references_never_move_to_slots() {
     let values = variables.map(|variable| b.get(variable));
     b.ret(&values);
     let func = b.finish().unwrap().func();
-    assert_eq!((verify(func), func.slots.len(), func.phis(exit).len()), (Ok(()), 0, SIZE));
+    assert!(!func.slots.is_empty() && func.slots.keys().eq(func.traced_slots.iter().copied()));
+    assert_eq!((verify(func), func.slots.len() + func.phis(exit).len()), (Ok(()), SIZE));
 }
 
 #[test]

@@ -11,6 +11,8 @@ pub(super) enum ResultRule {
     /// From any operand whose rule is [`OperandRule::Result`].
     Operands,
     Callee,
+    /// The function's own result.
+    Yielded,
     Stated,
 }
 
@@ -32,11 +34,14 @@ pub(super) fn result_rule(op: Opcode) -> ResultRule {
     match (op.shape(), op) {
         (Shape::Unary(_) | Shape::Binary(_) | Shape::Shift | Shape::Flagged, _) => Operands,
         (_, Select | SelectGuard | Phi) => Operands,
-        (_, FPromote) => Is(Type::F64),
+        (_, FPromote | UnboxFloat) => Is(Type::F64),
         (_, FDemote) => Is(Type::F32),
-        (Shape::Convert(..), _) | (_, Load | Const) => Stated,
-        (_, Icmp | Fcmp) => Is(Type::I32),
-        (_, PtrAdd | FuncAddr | DataAddr | SlotAddr) => Is(Type::Ptr),
+        (Shape::Convert(..), _) | (_, Load | Const | Unbox) => Stated,
+        (_, Icmp | Fcmp | HasTag | IsFloat) => Is(Type::I32),
+        (_, PtrAdd | FuncAddr | DataAddr | SlotAddr | Untag) => Is(Type::Ptr),
+        (_, Box | BoxFloat | Embedded) => Is(Type::Ref),
+        (_, FrameSize) => Is(Type::I64),
+        _ if op.has(crate::Effects::GENERATOR) => Yielded,
         _ if op.has(crate::Effects::CALLS) => Callee,
         _ => Is(Type::Void),
     }
@@ -48,12 +53,17 @@ pub(super) fn operand_rule(op: Opcode, index: usize, listed: &[Type]) -> Operand
     let from_list = |index: usize| listed.get(index).map_or(Stated, |&ty| Is(ty));
     match (op, index) {
         (_, 1) if op.shape() == Shape::Shift => Count,
-        (Select | SelectGuard | Branch | TrapIf, 0) | (MemFill, 1) => Is(Type::I32),
+        (Select | SelectGuard | Branch | TrapIf | Guard | GuardZero | CallIf, 0) | (MemFill, 1) => {
+            Is(Type::I32)
+        }
         _ if op == Const || result_rule(op) == ResultRule::Operands => Result,
         (Icmp | Fcmp, _) => Peer,
         (PtrAdd, 1) | (MemCopy | MemFill, 2) => Is(Type::I64),
         (PtrAdd | MemCopy | MemFill, _) | (Load | Store | CallIndirect, 0) => Is(Type::Ptr),
-        (CallIndirect, _) => from_list(index - 1),
+        (_, 1..) if matches!(op.shape(), Shape::Tagging(_)) => Is(Type::I64),
+        (BoxFloat, _) => Is(Type::F64),
+        (Unbox | HasTag | UnboxFloat | IsFloat | Untag, _) => Is(Type::Ref),
+        (CallIndirect | CallIf, _) => from_list(index - 1),
         _ => from_list(index),
     }
 }
@@ -74,7 +84,12 @@ impl OperandRule {
 pub(super) fn listed_types<'a>(func: &'a crate::Function, node: &crate::Node) -> &'a [Type] {
     let own = func.decls.functions.get(func.id).and_then(|decl| func.decls.get_signature(decl.sig));
     match node.op {
-        Opcode::Return => own.map_or(&[], |signature| &signature.results),
+        Opcode::YieldFrom | Opcode::YieldThenFrom => {
+            let send =
+                func.decls.functions.get(node.func()).and_then(|decl| func.decls.get_signature(decl.sig));
+            send.map_or(&[], |signature| &signature.params)
+        }
+        Opcode::Return | Opcode::Yield => own.map_or(&[], |signature| &signature.results),
         _ => func.call_signature(node).map_or(&[], |signature| &signature.params),
     }
 }

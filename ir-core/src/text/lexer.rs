@@ -44,7 +44,7 @@ pub(super) fn tokens(source: &str) -> Vec<Token<'_>> {
             '"' => quoted_len(rest).map_or((Some(Kind::Bad), 1), |len| (Some(Kind::Quoted), len)),
             '0'..='9' => (Some(Kind::Number), number_len(rest)),
             '-' if rest.starts_with("->") => (Some(Kind::Symbol), 2),
-            _ if "(){}[],:=.+-@#&".contains(first) => (Some(Kind::Symbol), 1),
+            _ if "(){}[],:=.+-@#&$".contains(first) => (Some(Kind::Symbol), 1),
             _ if first.is_whitespace() => (None, first.len_utf8()),
             _ if is_word_char(first) => (Some(Kind::Word), until(|c| !is_word_char(c))),
             _ => (Some(Kind::Bad), first.len_utf8()),

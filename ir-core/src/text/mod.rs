@@ -33,6 +33,7 @@ mod syntax;
 use crate::{Declarations, FuncId, Function, IrError};
 pub use constant::Constant;
 pub use diagnostic::ParseError;
+pub(crate) use names::Ordinals;
 use std::sync::Arc;
 
 /// Functions with the declarations that they share. It prints as a file that [`parse`] reads.

@@ -1,15 +1,16 @@
-//! The names of a module's functions and data. They need not differ: `name#2` is the third `name`.
+//! The names of a module's functions, data and references. They need not differ: `name#2` is the third `name`.
 
 use super::diagnostic::{Parsed, fail};
 use super::lexer::write_name;
 use super::syntax::Global;
-use crate::Declarations;
+use crate::{Declarations, Node, Opcode};
 use foldhash::HashMap;
 use std::fmt::{self, Write};
 
 pub(super) struct Globals<'a> {
     pub functions: Namespace<'a>,
     pub data: Namespace<'a>,
+    pub references: Namespace<'a>,
 }
 
 impl<'a> Globals<'a> {
@@ -17,24 +18,21 @@ impl<'a> Globals<'a> {
         Self {
             functions: Namespace::new("function", decls.functions.values().map(|decl| &*decl.name)),
             data: Namespace::new("data", decls.data.values().map(|data| &*data.name)),
+            references: Namespace::new("reference", decls.references.values().map(|decl| &*decl.name)),
         }
     }
 }
 
 pub(super) struct Namespace<'a> {
     what: &'static str,
-    /// By id: the name, and how many earlier ids have it too.
-    names: Vec<(&'a str, usize)>,
     ids: HashMap<&'a str, smallvec::SmallVec<[u32; 2]>>,
 }
 
 impl<'a> Namespace<'a> {
     fn new(what: &'static str, names: impl Iterator<Item = &'a str>) -> Self {
-        let mut space = Self { what, names: Vec::new(), ids: HashMap::default() };
+        let mut space = Self { what, ids: HashMap::default() };
         for (id, name) in (0..).zip(names) {
-            let namesakes = space.ids.entry(name).or_default();
-            space.names.push((name, namesakes.len()));
-            namesakes.push(id);
+            space.ids.entry(name).or_default().push(id);
         }
         space
     }
@@ -52,9 +50,32 @@ impl<'a> Namespace<'a> {
         }
     }
 
-    pub fn write(&self, out: &mut impl Write, id: usize) -> fmt::Result {
-        let Some(&(name, ordinal)) = self.names.get(id) else { return write!(out, "undeclared#{id}") };
+    fn ordinals(&self) -> HashMap<u32, usize> {
+        let shared = self.ids.values().filter(|ids| ids.len() > 1);
+        shared.flat_map(|ids| ids.iter().copied().zip(0..)).collect()
+    }
+}
+
+/// For each function, piece of data and reference that shares its name: how many earlier ones have it.
+#[derive(Clone, Debug)]
+pub(crate) struct Ordinals([HashMap<u32, usize>; 3]);
+
+impl Ordinals {
+    pub(super) fn new(decls: &Declarations) -> Self {
+        let Globals { functions, data, references } = Globals::new(decls);
+        Self([functions, data, references].map(|space| space.ordinals()))
+    }
+
+    /// Writes the name of what `node` refers to.
+    pub(super) fn write(&self, out: &mut impl Write, decls: &Declarations, node: &Node) -> fmt::Result {
+        let (space, name) = match node.op {
+            Opcode::DataAddr => (1, decls.data.get(node.data()).map(|decl| &decl.name)),
+            Opcode::Embedded => (2, decls.references.get(node.reference()).map(|decl| &decl.name)),
+            _ => (0, decls.functions.get(node.func()).map(|decl| &decl.name)),
+        };
+        let id = node.args[2].0;
+        let Some(name) = name else { return write!(out, "undeclared#{id}") };
         write_name(out, name)?;
-        if self.ids[name].len() > 1 { write!(out, "#{ordinal}") } else { Ok(()) }
+        self.0[space].get(&id).map_or(Ok(()), |ordinal| write!(out, "#{ordinal}"))
     }
 }

@@ -6,17 +6,16 @@
 
 use super::inference::{OperandRule, ResultRule, listed_types, operand_rule, result_rule};
 use super::lexer::{write_name, write_quoted};
-use super::names::Globals;
+use super::names::Ordinals;
 use super::syntax::{MISSING, UNUSED};
 use super::{Constant, Module};
 use crate::*;
 use cranelift_entity::SecondaryMap;
-use std::cell::LazyCell;
 use std::fmt::{self, Display, Write};
 
 impl Display for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let globals = Globals::new(&self.decls);
+        let ordinals = Ordinals::new(&self.decls);
         for data in self.decls.data.values() {
             f.write_str("data ")?;
             write_name(f, &data.name)?;
@@ -24,9 +23,14 @@ impl Display for Module {
             write_quoted(f, &data.bytes)?;
             f.write_char('\n')?;
         }
+        for reference in self.decls.references.values() {
+            f.write_str("reference ")?;
+            write_name(f, &reference.name)?;
+            f.write_char('\n')?;
+        }
         let mut bodies = SecondaryMap::new();
         self.functions.iter().for_each(|func| bodies[func.id] = Some(func));
-        let (mut lines, mut follows_body) = (self.decls.data.len(), false);
+        let (mut lines, mut follows_body) = (self.decls.data.len() + self.decls.references.len(), false);
         for (id, decl) in &self.decls.functions {
             if lines > 0 && (follows_body || bodies[id].is_some()) {
                 f.write_char('\n')?;
@@ -34,7 +38,7 @@ impl Display for Module {
             }
             follows_body = bodies[id].is_some();
             if let Some(func) = bodies[id] {
-                lines += Printer::new(func, &|| &globals).write(f, lines)?;
+                lines += Printer::new(func, &ordinals).write(f, lines)?;
             } else {
                 f.write_str(if decl.linkage == Linkage::Import { "import " } else { "declare " })?;
                 write_name(f, &decl.name)?;
@@ -48,8 +52,8 @@ impl Display for Module {
 
 impl Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let globals = LazyCell::new(|| Globals::new(&self.decls));
-        Printer::new(self, &|| &globals).write(f, 0).map(drop)
+        let ordinals = self.decls.ordinals.get_or_init(|| Ordinals::new(&self.decls));
+        Printer::new(self, ordinals).write(f, 0).map(drop)
     }
 }
 
@@ -81,9 +85,28 @@ fn write_results(out: &mut impl Write, signature: &Signature) -> fmt::Result {
     }
 }
 
+fn write_call_effects(out: &mut impl Write, CallEffects { flags, class }: CallEffects) -> fmt::Result {
+    flags.iter_names().try_for_each(|(name, _)| write!(out, " {}", name.to_ascii_lowercase()))?;
+    if class == AliasClass::ANY { Ok(()) } else { write!(out, " class {}", class.0) }
+}
+
+/// Writes the reason of an exit unless it is zero, and its id unless that is `next`.
+fn write_exit(out: &mut impl Write, node: &Node, next: &mut u32) -> fmt::Result {
+    let (Reason(reason), ExitId(id)) = (node.reason(), node.exit_id());
+    if reason != 0 {
+        write!(out, ", reason {reason}")?;
+    }
+    if std::mem::replace(next, id.wrapping_add(1)) == id { Ok(()) } else { write!(out, ", id {id}") }
+}
+
+/// What `inst` gives names to: its results, or itself if it is a snapshot or object.
+fn named(func: &Function, inst: Value) -> impl Iterator<Item = Value> + Clone + use<> {
+    func.results(inst).chain(func[inst].op.has(Effects::DESCRIBES).then_some(inst))
+}
+
 struct Printer<'a> {
     func: &'a Function,
-    globals: &'a dyn Fn() -> &'a Globals<'a>,
+    ordinals: &'a Ordinals,
     /// The instructions that are written, block by block.
     blocks: Vec<Vec<Value>>,
     block_numbers: SecondaryMap<Block, Option<usize>>,
@@ -93,7 +116,7 @@ struct Printer<'a> {
 }
 
 impl<'a> Printer<'a> {
-    fn new(func: &'a Function, globals: &'a dyn Fn() -> &'a Globals<'a>) -> Self {
+    fn new(func: &'a Function, ordinals: &'a Ordinals) -> Self {
         let is = |value: Value, op: Opcode| func.nodes.get(value).is_some_and(|node| node.op == op);
         let (mut numbers, mut block_numbers) = (SecondaryMap::new(), SecondaryMap::new());
         let mut counter = 0..;
@@ -103,7 +126,7 @@ impl<'a> Printer<'a> {
             let Some(data) = func.blocks.get(block) else { continue };
             let mut insts = func.order.get(data.range()).unwrap_or(&[]).to_vec();
             insts.retain(|&inst| func.nodes.is_valid(inst) && !is(inst, Opcode::Alias));
-            insts.iter().flat_map(|&inst| func.results(inst)).for_each(|v| numbers[v] = counter.next());
+            insts.iter().flat_map(|&inst| named(func, inst)).for_each(|v| numbers[v] = counter.next());
             block_numbers[block] = Some(blocks.len());
             blocks.push(insts);
         }
@@ -118,7 +141,7 @@ impl<'a> Printer<'a> {
             let original = originals[value].or(Some(value));
             path.drain(..).for_each(|alias| originals[alias] = original);
         }
-        Self { func, globals, blocks, block_numbers, numbers, originals }
+        Self { func, ordinals, blocks, block_numbers, numbers, originals }
     }
 
     /// Writes the function after `lines_before` other lines, and says how many it took.
@@ -132,8 +155,10 @@ impl<'a> Printer<'a> {
         write!(out, "({})", commas(params.map(|(i, ty)| fmt::from_fn(move |f| write!(f, "v{i}: {ty}")))))?;
         write_results(out, signature)?;
         out.write_str(" {\n")?;
+        let traced: foldhash::HashSet<_> = func.traced_slots.iter().collect();
         for (slot, SlotData { size, align }) in &func.slots {
-            writeln!(out, "    {slot} = {} {size}, align {align}", Opcode::SlotAddr.name())?;
+            let traced = if traced.contains(&slot) { ", traced" } else { "" };
+            writeln!(out, "    {slot} = {} {size}, align {align}{traced}", Opcode::SlotAddr.name())?;
         }
 
         let is_entry = |edge: (Block, Value)| self.block_numbers[edge.0] == Some(0);
@@ -151,6 +176,7 @@ impl<'a> Printer<'a> {
                 implied &= position(inst) == line;
             }
         }
+        let mut next_exit = 0;
         for (number, insts) in self.blocks.iter().enumerate() {
             if labelled {
                 writeln!(out, "b{number}:")?;
@@ -158,6 +184,9 @@ impl<'a> Printer<'a> {
             for &inst in insts {
                 out.write_str("    ")?;
                 self.instruction(out, inst)?;
+                if func[inst].op.has(Effects::EXITS) {
+                    write_exit(out, &func[inst], &mut next_exit)?;
+                }
                 if !none && !implied && position(inst) != 0 {
                     write!(out, " @{}", position(inst))?;
                 }
@@ -171,8 +200,8 @@ impl<'a> Printer<'a> {
     fn instruction(&self, out: &mut impl Write, inst: Value) -> fmt::Result {
         use Opcode::*;
         let (func, node) = (self.func, &self.func[inst]);
-        let results = func.results(inst).filter_map(|value| self.numbers[value]);
-        if func.result_count(node) > 0 {
+        let results = named(func, inst).filter_map(|value| self.numbers[value]);
+        if named(func, inst).next().is_some() {
             write!(out, "{} = ", commas(results.map(|n| fmt::from_fn(move |f| write!(f, "v{n}")))))?;
         }
         out.write_str(node.op.name())?;
@@ -182,7 +211,7 @@ impl<'a> Printer<'a> {
         let count = func.operands(node).len();
         let operand = |index: usize| fmt::from_fn(move |f| self.operand(f, node, index));
         let operands = |first: usize| commas((first..count).map(operand));
-        let callee = || fmt::from_fn(|f| (self.globals)().functions.write(f, node.func().index()));
+        let callee = || fmt::from_fn(|f| self.ordinals.write(f, &func.decls, node));
         match node.op {
             Icmp => write!(out, " {} {}", node.int_cond().name(), operands(0))?,
             Fcmp => write!(out, " {} {}", node.float_cond().name(), operands(0))?,
@@ -190,6 +219,21 @@ impl<'a> Printer<'a> {
             FuncAddr => write!(out, " {}", callee())?,
             Call => write!(out, " {}({})", callee(), operands(0))?,
             CallIndirect if count > 0 => write!(out, " {}({})", operand(0), operands(1))?,
+            CallIf if count > 0 => write!(out, " {}, {}({})", operand(0), callee(), operands(1))?,
+            Release => {
+                self.address(out, node, node.counter().0.into())?;
+                write!(out, ", bytes {}, {}", node.counter().1, callee())?;
+            }
+            YieldFrom | YieldThenFrom if count > 1 => {
+                write!(
+                    out,
+                    " {}({}), {}",
+                    callee(),
+                    commas((0..count - 2).map(operand)),
+                    operands(count - 2)
+                )?;
+            }
+            Snapshot | Object => self.description(out, node)?,
             CallMethod => {
                 let (table, entry) = func.method_offsets(node);
                 write!(out, " [{table}, {entry}]({})", operands(0))?;
@@ -216,10 +260,30 @@ impl<'a> Printer<'a> {
             _ if count > 0 => write!(out, " {}", operands(0))?,
             _ => {}
         }
-        match func.call_signature(node) {
-            Some(signature) if node.op != Call => write!(out, " as {signature}"),
-            _ => Ok(()),
+        if let (CallIndirect | CallMethod, Some(signature)) = (node.op, func.call_signature(node)) {
+            write!(out, " as {signature}")?;
         }
+        if node.op.has(Effects::CALLS) { write_call_effects(out, node.call_effects()) } else { Ok(()) }
+    }
+
+    fn description(&self, out: &mut impl Write, node: &Node) -> fmt::Result {
+        if node.op == Opcode::Snapshot {
+            let Resume { function, position } = self.func.resume(node);
+            write!(out, " [{function}, {position}]")?;
+        } else {
+            write!(out, " {}", node.object_shape())?;
+        }
+        let has_caller = self.func.caller_snapshot(node).is_some();
+        let values =
+            (usize::from(has_caller)..).zip(self.func.noted_values(node)).map(|(index, (_, note))| {
+                fmt::from_fn(move |f| {
+                    self.operand(f, node, index)?;
+                    f.write_str(if note.owned { " owned" } else { "" })?;
+                    if note.tag == 0 { Ok(()) } else { write!(f, " tag {}", note.tag) }
+                })
+            });
+        write!(out, "({})", commas(values))?;
+        if has_caller { write!(out, " in {}", fmt::from_fn(|f| self.operand(f, node, 0))) } else { Ok(()) }
     }
 
     /// Whether the parser finds the result's type from what is written before it.
@@ -228,6 +292,7 @@ impl<'a> Printer<'a> {
         match result_rule(node.op) {
             ResultRule::Is(ty) => ty == node.ty,
             ResultRule::Callee => true,
+            ResultRule::Yielded => node.ty == self.func.yielded_type(),
             ResultRule::Stated => false,
             ResultRule::Operands => node.inline_operands().iter().enumerate().any(|(index, &value)| {
                 let value = self.original(value);
@@ -257,10 +322,11 @@ impl<'a> Printer<'a> {
             (_, _, Some(bits)) => write!(out, "{}", Constant { ty: node.ty, bits })?,
             (Some(number), ..) => return write!(out, "v{number}"),
             (_, Opcode::SlotAddr, _) => return write!(out, "{}", node.slot()),
-            (_, Opcode::DataAddr, _) => {
-                out.write_char('&')?;
-                return (self.globals)().data.write(out, node.data().index());
+            (_, Opcode::DataAddr | Opcode::Embedded, _) => {
+                out.write_char(if node.op == Opcode::DataAddr { '&' } else { '$' })?;
+                return self.ordinals.write(out, &self.func.decls, &node);
             }
+            _ if node.ty == Type::Void => return write!(out, "{MISSING}:{}", Type::Ref),
             _ => out.write_str(MISSING)?,
         }
         let peer = operands.get(index ^ 1).map(|&peer| self.original(peer));
@@ -270,13 +336,17 @@ impl<'a> Printer<'a> {
         if rule.implied(user.ty, peer) == Some(node.ty) { Ok(()) } else { write!(out, ":{}", node.ty) }
     }
 
-    fn access(&self, out: &mut impl Write, node: &Node) -> fmt::Result {
+    fn address(&self, out: &mut impl Write, node: &Node, offset: i32) -> fmt::Result {
         out.write_str(" [")?;
         self.operand(out, node, 0)?;
-        match node.offset() {
-            0 => out.write_char(']')?,
-            offset => write!(out, " {} {}]", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs())?,
+        match offset {
+            0 => out.write_char(']'),
+            _ => write!(out, " {} {}]", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs()),
         }
+    }
+
+    fn access(&self, out: &mut impl Write, node: &Node) -> fmt::Result {
+        self.address(out, node, node.offset())?;
         let (access, mut ty) = (node.access(), node.ty);
         if node.op == Opcode::Store {
             ty = self.node(node.args[1]).ty;

@@ -81,7 +81,10 @@ impl Resolver<'_> {
         let has_positions = body.insts.iter().any(|inst| inst.position.is_some());
         for inst in &body.insts {
             let node = self.outline(inst)?;
-            let count = self.func.result_count(&node).max(usize::from(is_inferred(inst)));
+            let count = self
+                .func
+                .result_count(&node)
+                .max(usize::from(is_inferred(inst) || inst.op.has(Effects::DESCRIBES)));
             if count != inst.results.len() {
                 let (op, named) = (inst.op.name(), inst.results.len());
                 let plural = if count == 1 { "" } else { "s" };
@@ -114,9 +117,16 @@ impl Resolver<'_> {
     fn outline(&mut self, inst: &Inst) -> Parsed<Node> {
         let immediate = match &inst.detail {
             Detail::None | Detail::Cases(_) => 0,
-            Detail::Function(name) => self.globals.functions.find(name)?,
+            Detail::Snapshot(..) | Detail::Object(..) => 0,
+            Detail::Exit(id) => id.0,
+            Detail::Reference(name) => self.globals.references.find(name)?,
+            Detail::Function(name) | Detail::Release(name, _) => self.globals.functions.find(name)?,
             Detail::Data(name) => self.globals.data.find(name)?,
-            Detail::Slot(slot) => self.func.slots.push(*slot).0,
+            Detail::Slot(slot, traced) => {
+                let slot = self.func.slots.push(*slot);
+                self.func.traced_slots.extend(traced.then_some(slot));
+                slot.0
+            }
             Detail::Signature(sig, _) => sig.0,
             Detail::Memory(offset, _) => *offset as u32,
         };
@@ -124,6 +134,7 @@ impl Resolver<'_> {
         let ty = match (inst.ty, result_rule(inst.op)) {
             (Some(ty), _) | (None, ResultRule::Is(ty)) => ty,
             _ if is_inferred(inst) => Type::Void,
+            (None, ResultRule::Yielded) => self.func.yielded_type(),
             (None, ResultRule::Callee) => self
                 .func
                 .call_signature(&node)
@@ -169,6 +180,7 @@ impl Resolver<'_> {
             }
             Operand::Literal(literal) => literal.suffix,
             Operand::Volatile(_) | Operand::Data(_) => Some(Type::Ptr),
+            Operand::Reference(_) => Some(Type::Ref),
         })
     }
 
@@ -177,6 +189,7 @@ impl Resolver<'_> {
             Operand::Named(name) => return self.values.find(name),
             Operand::Volatile(address) => Node::volatile_pointer(*address),
             Operand::Data(name) => Node::data_addr(DataId(self.globals.data.find(name)?)),
+            Operand::Reference(name) => Node::embedded(RefId(self.globals.references.find(name)?)),
             Operand::Literal(literal) => {
                 let peer = inst.operands.get(index ^ 1).map_or(Ok(None), |peer| self.shown_type(peer))?;
                 let rule = operand_rule(inst.op, index, listed_types(&self.func, outline));
@@ -211,6 +224,15 @@ impl Resolver<'_> {
             }
             (Opcode::CallMethod, &Detail::Signature(sig, offsets)) => {
                 func.call_method_node(sig, offsets, &operands).args
+            }
+            (_, &Detail::Release(_, counter)) => Node::release(operands[0], counter, node.func()).args,
+            (_, Detail::Snapshot(resume, notes)) => {
+                let (caller, values) = operands.split_at(node.aux.into());
+                let values = values.iter().copied().zip(notes.iter().copied());
+                func.snapshot_node(caller.first().copied(), *resume, values).args
+            }
+            (_, Detail::Object(shape, notes)) => {
+                func.object_node(*shape, operands.into_iter().zip(notes.iter().copied())).args
             }
             (Opcode::Jump, _) => Node::jump(blocks[0]).args,
             (Opcode::Branch, _) => Node::branch(operands[0], blocks[0], blocks[1], Hint::None).args,

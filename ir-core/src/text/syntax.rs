@@ -14,7 +14,7 @@ pub(super) struct Name<'a> {
     pub at: usize,
 }
 
-/// A reference to a function or to data.
+/// The name of a function, of data or of a reference.
 pub(super) struct Global<'a> {
     pub name: Name<'a>,
     pub ordinal: Option<usize>,
@@ -51,7 +51,16 @@ pub(super) enum Detail<'a> {
     None,
     Function(Global<'a>),
     Data(Global<'a>),
-    Slot(SlotData),
+    Reference(Global<'a>),
+    /// A slot, and whether it is traced.
+    Slot(SlotData, bool),
+    /// A destructor, and the offset and size of the count.
+    Release(Global<'a>, (i16, u8)),
+    /// The note on each value of a snapshot.
+    Snapshot(Resume, Vec<Note>),
+    /// An object's shape, and the note on each field.
+    Object(u32, Vec<Note>),
+    Exit(ExitId),
     /// An indirect call's signature, and a method call's offsets.
     Signature(SigId, (i32, i32)),
     /// An access's offset, and its size if that is stated. The flags and class are in `aux`.
@@ -79,6 +88,7 @@ pub(super) enum Operand<'a> {
     Literal(Literal<'a>),
     Volatile(u64),
     Data(Global<'a>),
+    Reference(Global<'a>),
 }
 
 impl Literal<'_> {

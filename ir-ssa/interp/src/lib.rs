@@ -26,27 +26,43 @@
 //! ```
 
 mod activation;
+mod context;
 mod memory;
 mod program;
 mod run;
 mod stop;
 
-use davit_ir_core::{FuncId, Function, IrError, TrapCode};
+pub use context::{Context, Exit};
+use davit_ir_core::{ExitId, FuncId, Function, IrError, TrapCode};
 pub use program::function_address;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 pub use stop::{Frame, Stop, Trap};
 
 /// The number of nested calls that an interpreter allows until it is told otherwise.
 pub const DEFAULT_MAX_DEPTH: usize = 100_000;
 
-type Host<'a> = Box<dyn FnMut(&[u64]) -> Result<Vec<u64>, TrapCode> + 'a>;
+/// What a client's closure gives: results, or a trap.
+pub type Outcome = Result<Vec<u64>, TrapCode>;
+
+type Host<'a> = Box<dyn FnMut(&mut Context, &[u64]) -> Outcome + 'a>;
+type ExitHandler<'a> = Box<dyn FnMut(&mut Exit) -> Outcome + 'a>;
+
+/// The client's closures.
+#[derive(Default)]
+struct Client<'a> {
+    /// By the address that calls them.
+    hosts: HashMap<u64, Host<'a>>,
+    on_exit: Option<ExitHandler<'a>>,
+    on_yield: Option<Host<'a>>,
+    force_exit: Option<Box<dyn FnMut(FuncId, ExitId) -> bool + 'a>>,
+}
 
 /// Runs the functions of one module.
 pub struct Interpreter<'a> {
     program: program::Program<'a>,
-    /// The client's closures, by the address that calls them.
-    hosts: HashMap<u64, Host<'a>>,
+    client: Client<'a>,
+    invalid: HashSet<FuncId>,
     accessible: Vec<Range<usize>>,
     fuel: Option<u64>,
     max_depth: usize,
@@ -57,7 +73,8 @@ impl<'a> Interpreter<'a> {
     pub fn new(functions: impl IntoIterator<Item = &'a Function>) -> Result<Self, IrError> {
         Ok(Self {
             program: program::Program::new(functions)?,
-            hosts: HashMap::new(),
+            client: Client::default(),
+            invalid: HashSet::new(),
             accessible: Vec::new(),
             fuel: None,
             max_depth: DEFAULT_MAX_DEPTH,
@@ -65,13 +82,44 @@ impl<'a> Interpreter<'a> {
     }
 
     /// Makes calls of `id`, which has no body, run `host`. It gives the results or traps.
-    pub fn import(&mut self, id: FuncId, host: impl FnMut(&[u64]) -> Result<Vec<u64>, TrapCode> + 'a) {
+    pub fn import(&mut self, id: FuncId, host: impl FnMut(&[u64]) -> Outcome + 'a) {
         self.native(function_address(id) as usize, host);
     }
 
+    /// Like [`Interpreter::import`], for a closure that may collect or invalidate. Its arguments are no roots.
+    pub fn import_with(&mut self, id: FuncId, host: impl FnMut(&mut Context, &[u64]) -> Outcome + 'a) {
+        self.client.hosts.insert(function_address(id), Box::new(host));
+    }
+
     /// Makes indirect calls of `address` run `host`. The interpreter never runs machine code.
-    pub fn native(&mut self, address: usize, host: impl FnMut(&[u64]) -> Result<Vec<u64>, TrapCode> + 'a) {
-        self.hosts.insert(address as u64, Box::new(host));
+    pub fn native(&mut self, address: usize, mut host: impl FnMut(&[u64]) -> Outcome + 'a) {
+        self.client.hosts.insert(address as u64, Box::new(move |_, args| host(args)));
+    }
+
+    /// Makes exits run `handler`, whose results the function that left returns to its caller.
+    pub fn on_exit(&mut self, handler: impl FnMut(&mut Exit) -> Outcome + 'a) {
+        self.client.on_exit = Some(Box::new(handler));
+    }
+
+    /// Asks `decide` at each guard and patch point that would pass whether to take its exit anyway.
+    pub fn force_exits(&mut self, decide: impl FnMut(FuncId, ExitId) -> bool + 'a) {
+        self.client.force_exit = Some(Box::new(decide));
+    }
+
+    /// Turns the patch points of the function `id` into exits, also in the calls that are under way.
+    pub fn invalidate(&mut self, id: FuncId) {
+        self.invalid.insert(id);
+    }
+
+    /// Lets a generator run without being split, with `resumer` in the place of whoever resumes it. That gets
+    /// each yielded value, and gives the value to resume with and whether it is an error. The frame size is 0.
+    pub fn on_yield(
+        &mut self,
+        mut resumer: impl FnMut(&mut Context, u64) -> Result<(u64, bool), TrapCode> + 'a,
+    ) {
+        self.client.on_yield = Some(Box::new(move |context, args| {
+            resumer(context, args[0]).map(|(value, is_error)| vec![value, is_error.into()])
+        }));
     }
 
     /// Lets accesses marked [`TRAPS`](davit_ir_core::MemFlags::TRAPS) touch the addresses `range`.

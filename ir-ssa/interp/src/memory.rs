@@ -43,7 +43,7 @@ impl Memory {
 
 #[derive(Clone)]
 #[repr(align(16))]
-struct Chunk(#[expect(dead_code, reason = "it is read through its address")] Cell<[u8; 16]>);
+struct Chunk(Cell<[u8; 16]>);
 
 /// The bytes of one stack slot, which have the greatest alignment that a slot can ask for.
 pub(crate) struct SlotBytes {
@@ -52,9 +52,12 @@ pub(crate) struct SlotBytes {
 }
 
 impl SlotBytes {
-    /// The bytes are not zero, so that a program which relies on that shows it.
     pub fn new(size: usize) -> Self {
-        Self { chunks: vec![Chunk(Cell::new([0xa5; 16])); size.div_ceil(16)], size }
+        Self { chunks: vec![Chunk(Cell::new([0; 16])); size.div_ceil(16)], size }
+    }
+
+    pub fn fill(&self, byte: u8) {
+        self.chunks.iter().for_each(|chunk| chunk.0.set([byte; 16]));
     }
 
     pub fn addresses(&self) -> Range<usize> {

@@ -3,9 +3,9 @@
 use crate::activation::{Activation, footprint};
 use crate::memory::Memory;
 use crate::program::Program;
-use crate::{Host, Interpreter, Stop, function_address};
+use crate::{Client, Context, Exit, Interpreter, Outcome, Stop, function_address};
 use davit_ir_core::*;
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::ops::Range;
 
 const STACK_BYTES: usize = 256 << 20;
@@ -16,7 +16,7 @@ pub(crate) fn run(
     id: FuncId,
     args: &[u64],
 ) -> Result<Vec<u64>, Stop> {
-    let Interpreter { program, hosts, accessible, fuel, max_depth } = state;
+    let Interpreter { program, client, invalid, accessible, fuel, max_depth } = state;
     let Some(code) = program.at(function_address(id)) else {
         return Err(Stop::BadCall(format!("{id} has no body")));
     };
@@ -27,7 +27,8 @@ pub(crate) fn run(
     }
     let args: Vec<_> = args.iter().zip(&signature.params).map(|(bits, ty)| bits & ty.mask()).collect();
     let stack = Vec::new();
-    let mut run = Run { program, hosts, accessible, memory, max_depth: *max_depth, stack, stack_bytes: 0 };
+    let mut run =
+        Run { program, client, invalid, accessible, memory, max_depth: *max_depth, stack, stack_bytes: 0 };
     let outcome = run.call(function_address(id), signature, &args).and_then(|()| {
         loop {
             if let Some(left) = fuel {
@@ -48,7 +49,8 @@ pub(crate) fn run(
 
 struct Run<'a, 'h> {
     program: &'a Program<'a>,
-    hosts: &'a mut HashMap<u64, Host<'h>>,
+    client: &'a mut Client<'h>,
+    invalid: &'a mut HashSet<FuncId>,
     accessible: &'a [Range<usize>],
     memory: &'a Memory,
     max_depth: usize,
@@ -72,15 +74,44 @@ impl<'a> Run<'a, '_> {
             Jump => self.top().go_to(node.target(0)),
             Branch => self.top().go_to(node.target(if a != 0 { 0 } else { 1 })),
             Switch => self.top().go_to(func.switches[node.cases()].target_of(a)),
-            Return => {
-                self.stack.pop();
-                self.stack_bytes -= footprint(func);
-                match self.stack.last_mut() {
-                    Some(caller) => caller.finish(&args),
-                    None => return Ok(Some(args)),
+            Return => return Ok(self.leave(args)),
+            Guard | GuardZero | PatchPoint | Exit => {
+                let passes = match node.op {
+                    Guard => a != 0,
+                    GuardZero => a == 0,
+                    PatchPoint => !self.invalid.contains(&func.id),
+                    _ => false,
+                };
+                if !passes
+                    || self.client.force_exit.as_mut().is_some_and(|force| force(func.id, node.exit_id()))
+                {
+                    return self.exit();
                 }
+                self.top().finish(&[]);
             }
-            Call => self.call(function_address(node.func()), func.decls.signature_of(node.func()), &args)?,
+            CallIf if a == 0 => self.top().finish(&[]),
+            CallIf => self.call_declared(node, &args[1..])?,
+            Release => {
+                let (address, bytes) = (displaced(a, node.counter().0.into()), node.counter().1.into());
+                let count = self.memory.load(address, bytes);
+                self.memory.store(address, bytes, count.wrapping_sub(1));
+                if count == 1 { self.call_declared(node, &args)? } else { self.top().finish(&[]) }
+            }
+            InitialYield | Yield => {
+                let resumed = self.suspend(a)?;
+                self.top().finish(&resumed);
+            }
+            YieldFrom | YieldThenFrom => {
+                let first = args[args.len() - 2];
+                let sent = match self.top().relayed.take().or((node.op == YieldThenFrom).then_some(first)) {
+                    Some(value) => self.suspend(value)?,
+                    None => vec![first, 0],
+                };
+                let kept = func.send_arguments(node).iter().map(|&value| self.top().get(value));
+                let args: Vec<_> = kept.chain([sent[0] & node.ty.mask(), sent[1]]).collect();
+                self.call_declared(node, &args)?;
+            }
+            Call => self.call_declared(node, &args)?,
             CallIndirect => self.call(a, &func.decls[node.sig()], &args[1..])?,
             CallMethod => {
                 let word =
@@ -90,6 +121,11 @@ impl<'a> Run<'a, '_> {
             }
             _ => {
                 let results = self.compute(func, node, [a, b, c])?;
+                match node.op {
+                    PtrAdd | Untag => self.top().derive(node.args[0]),
+                    Select | SelectGuard => self.top().derive(node.args[if a != 0 { 1 } else { 2 }]),
+                    _ => {}
+                }
                 self.top().finish(&results);
             }
         }
@@ -108,7 +144,7 @@ impl<'a> Run<'a, '_> {
             Store => self.memory.store(self.address(func, node, a)?, node.access().bytes(), b),
             MemCopy => self.memory.copy(a, b, c),
             MemFill => self.memory.fill(a, b as u8, c),
-            Nop | Breakpoint => {}
+            Nop | Breakpoint | Snapshot | Object | DuringCall | KeepAlive | FrameSize => {}
             TrapIf if a == 0 => {}
             Trap | TrapIf => return Err(node.trap_code()),
             _ => return eval(node, func.ty(node.args[0]), [a, b, c]),
@@ -146,12 +182,12 @@ impl<'a> Run<'a, '_> {
                 return Err(TrapCode::STACK_OVERFLOW.into());
             }
             self.stack.push(Activation::new(code, args));
-        } else if let Some(host) = self.hosts.get_mut(&address) {
-            let results = host(args)?;
-            if results.len() != signature.results.len() {
-                return Err(self.bad_call(&format!("gets {} results for {signature}", results.len())));
-            }
-            self.top().finish(&results);
+        } else if self.client.hosts.contains_key(&address) {
+            let results = self.ask(signature.results.len(), |client, mut context| {
+                let host = client.hosts.get_mut(&address).expect("it was there just now");
+                (host(&mut context, args), context.collected)
+            })?;
+            self.returned(&results);
         } else {
             let decls = &self.top().func.decls;
             let callee = decls.functions.iter().find(|&(id, _)| function_address(id) == address);
@@ -159,6 +195,83 @@ impl<'a> Run<'a, '_> {
             return Err(self.bad_call(&format!("calls {callee}, which has neither a body nor a closure")));
         }
         Ok(())
+    }
+
+    fn call_declared(&mut self, node: &Node, args: &[u64]) -> Result<(), Stop> {
+        let func = self.top().func;
+        self.call(function_address(node.func()), func.decls.signature_of(node.func()), args)
+    }
+
+    /// Gives the running instruction the results of the call that it made.
+    fn returned(&mut self, results: &[u64]) {
+        let top = self.top();
+        if top.func[top.inst()].is_yield() && results[1] as u32 == Status::Yielded as u32 {
+            top.relayed = Some(results[0] & top.func.yielded_type().mask());
+        } else {
+            top.finish(results);
+        }
+    }
+
+    /// Returns from the running function. Gives the results back if it was the outermost.
+    fn leave(&mut self, results: Vec<u64>) -> Option<Vec<u64>> {
+        self.stack_bytes -= footprint(self.top().func);
+        self.stack.pop();
+        if self.stack.is_empty() {
+            return Some(results);
+        }
+        self.returned(&results);
+        None
+    }
+
+    /// Takes the exit of the running instruction.
+    fn exit(&mut self) -> Result<Option<Vec<u64>>, Stop> {
+        let top = self.top();
+        let (func, deopt) = (top.func, top.decode(top.inst()));
+        top.has_exited = true;
+        if self.client.on_exit.is_none() {
+            return Err(Stop::Exit(deopt.into()));
+        }
+        let types = &func.signature().results;
+        let results = self.ask(types.len(), |client, context| {
+            let mut exit = Exit { function: func.id, deopt, context };
+            (client.on_exit.as_mut().expect("it was there just now")(&mut exit), exit.context.collected)
+        })?;
+        Ok(self.leave(results.iter().zip(types).map(|(bits, ty)| bits & ty.mask()).collect()))
+    }
+
+    /// Yields `value`, and gives what the generator is resumed with.
+    fn suspend(&mut self, value: u64) -> Result<Vec<u64>, Stop> {
+        if self.client.on_yield.is_none() {
+            return Err(self.bad_call("yields, but is not split, and nothing is there to resume it"));
+        }
+        self.top().reset_slots();
+        self.ask(2, |client, mut context| {
+            (
+                client.on_yield.as_mut().expect("it was there just now")(&mut context, &[value]),
+                context.collected,
+            )
+        })
+    }
+
+    /// Runs a closure of the client's, which must give `count` results. `run` says whether it collected.
+    fn ask(
+        &mut self,
+        count: usize,
+        run: impl FnOnce(&mut Client, Context<'_, 'a>) -> (Outcome, bool),
+    ) -> Result<Vec<u64>, Stop> {
+        let (program, memory) = (self.program, self.memory);
+        let context =
+            Context { stack: &mut self.stack, program, memory, invalid: self.invalid, collected: false };
+        let (outcome, collected) = run(self.client, context);
+        let is_unready = |frame: &Activation| !frame.has_exited && !frame.func[frame.inst()].is_safepoint();
+        if collected && let Some(depth) = self.stack.iter().rposition(is_unready) {
+            self.stack.truncate(depth + 1);
+            return Err(self.bad_call("makes a call that promises not to collect, and it collects"));
+        }
+        match outcome? {
+            results if results.len() == count => Ok(results),
+            results => Err(self.bad_call(&format!("gets {} results instead of {count}", results.len()))),
+        }
     }
 
     fn bad_call(&mut self, cause: &str) -> Stop {

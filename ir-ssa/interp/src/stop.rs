@@ -1,6 +1,6 @@
 //! The ways in which a call ends without results.
 
-use davit_ir_core::{FuncId, SourcePos, TrapCode};
+use davit_ir_core::{Deopt, FuncId, SourcePos, TrapCode};
 
 /// Why a call gave no results.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -11,7 +11,11 @@ pub enum Stop {
     /// The [fuel](crate::Interpreter::set_fuel) is used up.
     #[error("out of fuel")]
     OutOfFuel,
-    /// A call has no meaning: nothing is at its address, or its arguments or results do not fit.
+    /// The code took an exit, and there is no [handler](crate::Interpreter::on_exit).
+    #[error("exit {} was taken, and there is no handler", .0.id.0)]
+    Exit(Box<Deopt>),
+    /// A call has no meaning: nothing is at its address, its arguments or results do not fit, or it breaks
+    /// its promise not to collect.
     #[error("{0}")]
     BadCall(String),
 }

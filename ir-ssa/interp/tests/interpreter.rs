@@ -150,7 +150,7 @@ fn calls_without_a_meaning_are_errors() {
     for (args, cause) in [
         (&[][..], "`f` has 1 parameters, but is given 0"),
         (&[8], "function `f`, at source position 2, calls 0x8, which has neither"),
-        (&[16], "gets 0 results for (i8) -> i8"),
+        (&[16], "gets 0 results instead of 1"),
         (&[function_address(FuncId::new(0))], "calls `f(ptr) -> i8` as (i8) -> i8"),
         (&[function_address(FuncId::new(2))], "calls `h`, which has neither"),
     ] {

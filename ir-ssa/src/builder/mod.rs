@@ -6,13 +6,15 @@
 
 mod calls;
 mod control;
+mod generators;
 mod instructions;
 mod phi_placement;
 mod references;
 mod speculation;
 mod variables;
 
-use crate::{Body, ValueTable, fold, typing, verify};
+use crate::verify::NO_CALL;
+use crate::{Body, ValueTable, fold, pointers, typing, verify};
 pub use calls::Results;
 use davit_ir_core::*;
 use std::sync::Arc;
@@ -127,10 +129,14 @@ impl Builder {
         self.error = verify::verify(func).err().map(Box::new);
         if self.error.is_none() {
             self.body.func_mut().clone_from(func);
-            self.body.commit();
-            if func.nodes.values().any(Node::is_volatile_pointer) {
-                self.mark_volatile_accesses();
+            for (value, &node) in &func.nodes {
+                self.has_volatile_pointers |= node.is_volatile_pointer();
+                if matches!(node.op, Opcode::Const | Opcode::DataAddr | Opcode::SlotAddr | Opcode::Embedded) {
+                    self.body.intern(value);
+                }
             }
+            self.body.commit();
+            self.error = self.follow_pointers().err().map(Box::new);
         }
     }
 
@@ -192,23 +198,15 @@ impl Builder {
         }
         self.placement.run(&self.variables, &mut self.body);
         self.body.commit();
-        if self.has_volatile_pointers {
-            self.mark_volatile_accesses();
-        }
-        verify::check_dominance(&self.body.func, &self.body.flow, &mut self.homes)
+        verify::check_dominance(&self.body.func, &self.body.flow, &mut self.homes)?;
+        self.follow_pointers()
     }
 
-    /// Finds the accesses that folding did not: those adopted, and those whose pointer was in a variable.
-    #[cold]
-    fn mark_volatile_accesses(&mut self) {
-        let func = &mut self.body.func;
-        for &inst in &func.order {
-            let mut node = func[inst];
-            if matches!(node.op, Opcode::Load | Opcode::Store) {
-                fold::inherit_volatility(func, &mut node);
-                func.nodes[inst] = node;
-            }
+    fn follow_pointers(&mut self) -> Result<(), IrError> {
+        if self.has_volatile_pointers {
+            pointers::mark_volatile_accesses(&mut self.body.func, &self.body.flow);
         }
+        self.body.settle_pointers()
     }
 
     fn complete_phis(&mut self) -> Result<(), IrError> {
@@ -283,8 +281,6 @@ impl Builder {
 
 /// What a method gives after a mistake: no value of any function.
 const MISSING: Value = Value::MISSING;
-
-const NO_CALL: &str = "`during_call` is not followed by a call";
 
 impl fold::Context for Builder {
     #[inline]

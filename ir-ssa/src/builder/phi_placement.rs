@@ -7,11 +7,11 @@
 //! A table of variables by blocks would be quadratic; this is logarithmic for each read and operand.
 //!
 //! SSA form itself can be quadratic. A variable whose phis exceed its share of a budget, which is
-//! proportional to the function, lives in a stack slot instead.
+//! proportional to the function, lives in a stack slot instead, which for a reference is traced.
 
 use super::variables::{State, Variables};
 use crate::flow::jump_target;
-use crate::{Body, Flow, refill};
+use crate::{Body, Flow, pointers, refill};
 use davit_ir_core::*;
 
 /// Phi operands that a variable may need for each of its reads and writes, without drawing on the reserve.
@@ -48,6 +48,8 @@ pub(super) struct PhiPlacement {
     work: usize,
     /// The loads and stores of variables in slots, each with the instruction that it precedes.
     accesses: Vec<(Value, Value)>,
+    /// Whether the function yields, and whether it has volatile or interior pointers, once that is known.
+    obstacles: Option<(bool, bool)>,
 }
 
 impl PhiPlacement {
@@ -57,6 +59,7 @@ impl PhiPlacement {
         }
         self.survey(&body.flow);
         self.phis.clear();
+        self.obstacles = None;
         let mut reserve = RESERVE.0 * body.func.nodes.len() + RESERVE.1;
         for (variable, state) in variables.states.iter() {
             self.variable = variable.as_u32();
@@ -151,8 +154,7 @@ impl PhiPlacement {
             let block = body.flow.order()[rank as usize];
             let count = body.flow.preds(block).len();
             self.work += count;
-            // A slot would hide a reference from the collector.
-            if self.work > allowed + *reserve && state.ty != Type::Ref {
+            if self.work > allowed + *reserve && self.allows_slot(&body.func, state.ty) {
                 self.phis
                     .drain(first_phi..)
                     .for_each(|(_, phi)| body.func.nodes[phi] = Node::unary(Opcode::Alias, state.ty, phi));
@@ -171,6 +173,16 @@ impl PhiPlacement {
         }
         *reserve = reserve.saturating_sub(self.work.saturating_sub(allowed));
         true
+    }
+
+    /// A slot does not survive a yield, and would hide where a pointer comes from.
+    #[cold]
+    fn allows_slot(&mut self, func: &Function, ty: Type) -> bool {
+        let (yields, follows_pointers) = *self.obstacles.get_or_insert_with(|| {
+            let volatile = func.nodes.values().any(Node::is_volatile_pointer);
+            (func.nodes.values().any(Node::is_yield), volatile || pointers::derives_from_references(func))
+        });
+        !(yields || ty == Type::Ptr && follows_pointers)
     }
 
     fn at_start(&mut self, body: &mut Body, ty: Type, rank: u32) -> Value {
@@ -234,6 +246,7 @@ impl PhiPlacement {
     fn keep_in_slot(&mut self, variables: &Variables, state: &State, body: &mut Body) {
         let (ty, access) = (state.ty, Access::of(state.ty));
         let slot = body.func.slots.push(SlotData { size: ty.bytes(), align: ty.bytes() });
+        body.func.traced_slots.extend((ty == Type::Ref).then_some(slot));
         let address = body.floating(Node::slot_addr(slot));
         if self.writes.first().is_none_or(|write| write.0 != 0) {
             self.writes.push((0, body.constant(ty, 0)));

@@ -100,11 +100,11 @@ pub fn access(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
     }
 }
 
-/// How many `ptr_add`s away from a volatile pointer an address is still known to come from it.
+/// How many `ptr_add`s folding looks through for a volatile pointer. The builder finds the rest at its end.
 const POINTER_DEPTH: usize = 16;
 
 /// Makes the load or store `node` volatile if its address comes from a volatile pointer.
-pub(crate) fn inherit_volatility(func: &Function, node: &mut Node) {
+fn inherit_volatility(func: &Function, node: &mut Node) {
     let bases = std::iter::successors(Some(&func[node.args[0]]), |n| {
         (n.op == Opcode::PtrAdd).then(|| &func[n.args[0]])
     });

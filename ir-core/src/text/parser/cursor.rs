@@ -145,6 +145,8 @@ impl<'a> Cursor<'a> {
         let token = self.peek();
         Ok(if self.eat("&") {
             Operand::Data(self.global("the name of data")?)
+        } else if self.eat("$") {
+            Operand::Reference(self.global("the name of a reference")?)
         } else if self.eat("volatile") {
             self.expect("(")?;
             let address = self.integer("an address")?;

@@ -1,6 +1,6 @@
 //! Reads one instruction. An opcode without a form of its own takes as many operands as its shape says.
 
-use super::{Cursor, Parser};
+use super::{Cursor, Parser, snapshot};
 use crate::opcode::LIST;
 use crate::text::diagnostic::{Parsed, fail};
 use crate::text::lexer::Kind;
@@ -30,7 +30,15 @@ impl<'a> Parser<'a> {
             detail: Detail::None,
             position: None,
         };
-        if op.has(Effects::CALLS) { self.call(&mut inst) } else { arguments(input, &mut inst) }?;
+        match op {
+            Opcode::Snapshot | Opcode::Object => snapshot::description(input, &mut inst),
+            Opcode::YieldFrom | Opcode::YieldThenFrom => delegation(input, &mut inst),
+            _ if op.has(Effects::CALLS) => self.call(&mut inst),
+            _ => arguments(input, &mut inst),
+        }?;
+        if op.has(Effects::EXITS) {
+            snapshot::exit(&mut self.input, &mut inst, &mut self.next_exit)?;
+        }
         if self.input.eat("@") {
             inst.position = Some(SourcePos(self.input.integer("a source position")?));
         }
@@ -48,7 +56,17 @@ impl<'a> Parser<'a> {
                 offsets.1 = input.integer("the 32-bit offset of the entry")?;
                 input.expect("]")?;
             }
-            _ => inst.detail = Detail::Function(input.global("a function")?),
+            Opcode::Release => {
+                release(input, inst)?;
+                return call_effects(input, inst);
+            }
+            _ => {
+                if inst.op == Opcode::CallIf {
+                    inst.operands.push(input.operand()?);
+                    input.expect(",")?;
+                }
+                inst.detail = Detail::Function(input.global("a function")?);
+            }
         }
         inst.operands.extend(input.parenthesized(Cursor::operand)?);
         if let Detail::None = inst.detail {
@@ -56,8 +74,42 @@ impl<'a> Parser<'a> {
             let signature = self.signature()?;
             inst.detail = Detail::Signature(self.file.decls.signature(signature), offsets);
         }
-        Ok(())
+        call_effects(&mut self.input, inst)
     }
+}
+
+fn call_effects(input: &mut Cursor, inst: &mut Inst) -> Parsed<()> {
+    let mut effects = CallEffects::default();
+    while input.peek().kind == Kind::Word {
+        if input.eat("class") {
+            effects.class = alias_class(input)?;
+        } else {
+            let flag = |word: &str| CallFlags::from_name(&word.to_ascii_uppercase());
+            effects.flags |= input.word("`class`, a call's effect or the end of the line", flag)?;
+        }
+    }
+    inst.aux = Node::nullary(inst.op).with_call_effects(effects).aux;
+    Ok(())
+}
+
+fn release<'a>(input: &mut Cursor<'a>, inst: &mut Inst<'a>) -> Parsed<()> {
+    let offset = address(input, inst, "a signed 16-bit offset")?;
+    input.expect(",")?;
+    input.expect("bytes")?;
+    let bytes = size(input)?;
+    input.expect(",")?;
+    inst.detail = Detail::Release(input.global("a destructor")?, (offset, bytes));
+    Ok(())
+}
+
+fn delegation<'a>(input: &mut Cursor<'a>, inst: &mut Inst<'a>) -> Parsed<()> {
+    inst.detail = Detail::Function(input.global("a function")?);
+    inst.operands = input.parenthesized(Cursor::operand)?;
+    for _ in ["value", "snapshot"] {
+        input.expect(",")?;
+        inst.operands.push(input.operand()?);
+    }
+    Ok(())
 }
 
 fn arguments<'a>(input: &mut Cursor<'a>, inst: &mut Inst<'a>) -> Parsed<()> {
@@ -74,11 +126,14 @@ fn arguments<'a>(input: &mut Cursor<'a>, inst: &mut Inst<'a>) -> Parsed<()> {
         Load | Store => return access(input, inst),
         FuncAddr => inst.detail = Detail::Function(input.global("a function")?),
         DataAddr => inst.detail = Detail::Data(input.global("the name of data")?),
+        Embedded => inst.detail = Detail::Reference(input.global("the name of a reference")?),
         SlotAddr => {
             let size = input.integer("the slot's size")?;
             input.expect(",")?;
             input.expect("align")?;
-            inst.detail = Detail::Slot(SlotData { size, align: input.integer("an alignment")? });
+            let slot = SlotData { size, align: input.integer("an alignment")? };
+            let traced = input.eat(",").then(|| input.expect("traced")).transpose()?;
+            inst.detail = Detail::Slot(slot, traced.is_some());
         }
         Icmp => inst.aux = condition(input, IntCond::ALL.iter().map(|cond| cond.name()))?,
         Fcmp => inst.aux = condition(input, FloatCond::ALL.iter().map(|cond| cond.name()))?,
@@ -164,12 +219,29 @@ fn cases<'a>(input: &mut Cursor<'a>, inst: &mut Inst<'a>) -> Parsed<()> {
     Ok(())
 }
 
-fn access<'a>(input: &mut Cursor<'a>, inst: &mut Inst<'a>) -> Parsed<()> {
+/// Reads `[base + offset]`, adds the base to the operands, and gives the offset.
+fn address<'a, T>(input: &mut Cursor<'a>, inst: &mut Inst<'a>, what: &str) -> Parsed<T>
+where
+    T: TryFrom<i128> + Default,
+{
     input.expect("[")?;
     inst.operands.push(input.operand()?);
     let has_offset = input.eat("+") || input.peek().text == "-";
-    let offset = if has_offset { input.integer("a signed 32-bit offset")? } else { 0 };
+    let offset = if has_offset { input.integer(what)? } else { T::default() };
     input.expect("]")?;
+    Ok(offset)
+}
+
+fn size(input: &mut Cursor) -> Parsed<u8> {
+    input.word("1, 2, 4 or 8", |word| word.parse().ok().filter(|n| matches!(n, 1 | 2 | 4 | 8)))
+}
+
+fn alias_class(input: &mut Cursor) -> Parsed<AliasClass> {
+    input.integer("an alias class up to 255").map(AliasClass)
+}
+
+fn access<'a>(input: &mut Cursor<'a>, inst: &mut Inst<'a>) -> Parsed<()> {
+    let offset = address(input, inst, "a signed 32-bit offset")?;
     if inst.op == Opcode::Store {
         input.expect(",")?;
         inst.operands.push(input.operand()?);
@@ -177,10 +249,9 @@ fn access<'a>(input: &mut Cursor<'a>, inst: &mut Inst<'a>) -> Parsed<()> {
     let (mut access, mut bytes) = (Access::of(Type::I8), None);
     while input.eat(",") {
         if input.eat("bytes") {
-            let size = |word: &str| word.parse().ok().filter(|n| matches!(n, 1 | 2 | 4 | 8));
-            bytes = Some(input.word("1, 2, 4 or 8", size)?);
+            bytes = Some(size(input)?.into());
         } else if input.eat("class") {
-            access = access.in_class(AliasClass(input.integer("an alias class up to 255")?));
+            access = access.in_class(alias_class(input)?);
         } else {
             let flag = |word: &str| MemFlags::from_name(&word.to_ascii_uppercase());
             access = access.with(input.word("`bytes`, `class` or a memory flag", flag)?);

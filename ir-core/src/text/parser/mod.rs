@@ -2,6 +2,7 @@
 
 mod cursor;
 mod instruction;
+mod snapshot;
 
 use super::ParseError;
 use super::diagnostic::{Parsed, fail};
@@ -15,11 +16,13 @@ struct Parser<'a> {
     file: File<'a>,
     /// The name of the function being read.
     function: Option<String>,
+    /// The id of its next exit, unless that states one.
+    next_exit: u32,
 }
 
 pub(super) fn parse_file(source: &str) -> Result<File<'_>, ParseError> {
     let file = File { decls: Declarations::default(), bodies: Vec::new() };
-    let mut parser = Parser { input: Cursor::new(source), file, function: None };
+    let mut parser = Parser { input: Cursor::new(source), file, function: None, next_exit: 0 };
     match parser.items() {
         Ok(()) => Ok(parser.file),
         Err(fault) => Err(fault.locate(source, parser.function.as_deref())),
@@ -29,15 +32,18 @@ pub(super) fn parse_file(source: &str) -> Result<File<'_>, ParseError> {
 impl<'a> Parser<'a> {
     fn items(&mut self) -> Parsed<()> {
         while self.input.skip_lines() != Kind::End {
-            self.function = None;
+            (self.function, self.next_exit) = (None, 0);
             if self.input.eat("data") {
                 self.data()?;
+            } else if self.input.eat("reference") {
+                let name = self.input.name("a name")?;
+                self.file.decls.reference(name.text, RootCell::default());
             } else if self.input.eat("func") {
                 self.definition()?;
             } else {
                 let imported = self.input.eat("import");
                 if !imported && !self.input.eat("declare") {
-                    return self.input.expected("`func`, `import`, `declare` or `data`");
+                    return self.input.expected("`func`, `import`, `declare`, `data` or `reference`");
                 }
                 let (name, signature) = (self.function_name()?, self.signature()?);
                 let declare = if imported { Declarations::import } else { Declarations::function };
