@@ -20,9 +20,9 @@ fn random_source(seed: u64) -> String {
         writeln!(text, "b{at}:").unwrap();
         let mut names = vec![format!("p{at}"), format!("q{at}")];
         if at == 0 {
-            text += "u = untag b, -8\np0 = ptr_add a, 8\nq0 = ptr_add u, n\n";
+            text += "u = untag b, -8\np0 = ptr_add a, 8\nq0 = ptr_add u, n\nr0 = select n, a, b\n";
         }
-        for name in ["p", "q"].into_iter().filter(|_| at > 0) {
+        for name in ["p", "q", "r"].into_iter().filter(|_| at > 0) {
             let preds = (0..count).filter(|&pred| targets[pred].contains(&at));
             let incoming: Vec<_> = preds.map(|pred| format!("b{pred}: {name}{pred}_out")).collect();
             writeln!(text, "{name}{at} = phi {}", incoming.join(", ")).unwrap();
@@ -45,6 +45,8 @@ fn random_source(seed: u64) -> String {
             names.push(format!("t{at}_{step}"));
             writeln!(text, "t{at}_{step} = {node}").unwrap();
         }
+        writeln!(text, "r{at}_out = select n, r{at}, a\nw{at} = ptr_add r{at}, 2").unwrap();
+        names.push(format!("w{at}"));
         for name in ["p", "q"] {
             writeln!(text, "{name}{at}_out = ptr_add {}, 1", random.choice(&names).unwrap()).unwrap();
         }

@@ -86,8 +86,7 @@ impl Builder {
 
     /// Reserves `size` bytes of the frame, and gives their address. `align` is a power of two up to 16.
     pub fn stack_slot(&mut self, size: u32, align: u32) -> Value {
-        let slot = self.body.func.slots.push(SlotData { size, align });
-        self.floating(Node::slot_addr(slot))
+        self.slot(SlotData { size, align }, false)
     }
 
     /// An operation of [`Shape::Unary`].

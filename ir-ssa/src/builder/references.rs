@@ -13,9 +13,14 @@ impl Builder {
     /// Reserves `words` references in the frame, and gives their address. They start out null, and are
     /// roots at every safepoint.
     pub fn traced_slot(&mut self, words: u32) -> Value {
-        let func = &mut self.body.func;
-        func.traced_slots.push(func.slots.next_key());
-        self.stack_slot(words.saturating_mul(8), 8)
+        self.slot(SlotData { size: words.saturating_mul(8), align: 8 }, true)
+    }
+
+    /// The general form of [`Builder::stack_slot`] and [`Builder::traced_slot`].
+    pub fn slot(&mut self, data: SlotData, is_traced: bool) -> Value {
+        let slot = self.body.func.slots.push(data);
+        self.body.func.traced_slots.extend(is_traced.then_some(slot));
+        self.floating(Node::slot_addr(slot))
     }
 
     /// See [`Opcode::KeepAlive`].

@@ -23,7 +23,7 @@ pub(super) fn settle(body: &mut Body, origins: &[Origin]) {
         settler.at = func.order[range.start + phis];
         for index in range.start..range.start + phis {
             let phi = settler.body.func.order[index];
-            if origins[phi.index()].is_interior() {
+            if settler.body.func.ty(phi) == Type::Ptr && origins[phi.index()].is_interior() {
                 let base = match origins[phi.index()] {
                     Origin::Anchor(anchor) => anchor,
                     _ => settler.empty_phi(Type::Ref),
