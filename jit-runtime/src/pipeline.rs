@@ -2,8 +2,14 @@
 
 use crate::{Error, OptLevel};
 use davit_ir_ssa::Pass;
+use davit_pass_branches::{IfConvert, Merge, Thread};
+use davit_pass_dataflow::{Propagate, Sweep};
+use davit_pass_inline::Inline;
+use davit_pass_loops::{Hoist, IfGuarded, Induction, Rotate, Unroll};
 use davit_pass_simplify::Simplify;
 use std::sync::Arc;
+
+const FULL: &[OptLevel] = &[OptLevel::Full];
 
 /// The passes in the order in which they run, each with the levels at which it does.
 ///
@@ -23,12 +29,35 @@ struct Row {
 impl Default for Pipeline {
     /// Davit's own passes.
     fn default() -> Self {
-        const FULL: &[OptLevel] = &[OptLevel::Full];
-        Self { rows: vec![Row::new(FULL, Simplify::default)] }
+        let rows = vec![
+            Row::new(FULL, IfGuarded::<Rotate>::default),
+            Row::new(FULL, Simplify::default),
+            Row::new(FULL, IfGuarded::<Hoist>::default),
+        ];
+        Self { rows }
     }
 }
 
 impl Pipeline {
+    /// Every pass that needs no configuration, for front ends that do not optimize and can spare the time.
+    pub fn thorough() -> Self {
+        let rows = vec![
+            Row::new(FULL, Inline::default),
+            Row::new(FULL, Propagate::default),
+            Row::new(FULL, Simplify::default),
+            Row::new(FULL, Thread::default),
+            Row::new(FULL, IfConvert::default),
+            Row::new(FULL, Merge::default),
+            Row::new(FULL, Rotate::default),
+            Row::new(FULL, Hoist::default),
+            Row::new(FULL, Simplify::default),
+            Row::new(FULL, Sweep::default),
+            Row::new(FULL, Induction::default),
+            Row::new(FULL, Unroll::default),
+        ];
+        Self { rows }
+    }
+
     /// No passes.
     pub fn empty() -> Self {
         Self { rows: Vec::new() }

@@ -1,13 +1,17 @@
 //! The ways in which each generated program is compiled.
 
-use davit_jit_runtime::{Cpu, OptLevel, Options, Target, Threads};
+use davit_jit_runtime::{Cpu, OptLevel, Options, Pipeline, Target, Threads};
 
-/// Every optimization level at every CPU level that this machine has, with checks on and no threads.
+/// Every optimization level at every CPU level that this machine has, and once the thorough pipeline, with
+/// checks on and no threads.
 pub(super) fn all() -> impl Iterator<Item = (String, Options)> {
     let cpus = [Cpu::V2, Cpu::V3].into_iter().filter(|&cpu| Cpu::host() >= Some(cpu));
-    cpus.flat_map(|cpu| OptLevel::ALL.iter().map(move |&level| (cpu, level))).map(|(cpu, opt_level)| {
+    let levels = cpus.flat_map(|cpu| OptLevel::ALL.iter().map(move |&level| (cpu, level, false)));
+    levels.chain([(Cpu::V2, OptLevel::Full, true)]).map(|(cpu, opt_level, is_thorough)| {
         let (target, threads) = (Target::new(cpu), Threads::Count(1));
-        let options = Options { opt_level, target, threads, verify: true, ..Options::default() };
-        (format!("compiled at {opt_level:?} for {cpu:?}"), options)
+        let (pipeline, note) =
+            if is_thorough { (Pipeline::thorough(), ", thoroughly") } else { (Pipeline::default(), "") };
+        let options = Options { opt_level, target, threads, pipeline, verify: true, ..Options::default() };
+        (format!("compiled at {opt_level:?} for {cpu:?}{note}"), options)
     })
 }
