@@ -117,11 +117,11 @@ impl Convention {
 
     /// Whether `results` are written through a pointer, which is passed first and returned.
     pub(crate) fn returns_in_memory(&self, results: &[Type]) -> bool {
-        let floats = results.iter().filter(|ty| ty.is_float()).count();
+        let floats = || results.iter().filter(|ty| ty.is_float()).count();
         self.foreign
             && (results.len() > 2
-                || floats > self.results[1].len()
-                || results.len() - floats > self.results[0].len())
+                || floats() > self.results[1].len()
+                || results.len() - floats() > self.results[0].len())
     }
 }
 

@@ -2,11 +2,10 @@
 
 use crate::lower::Lowered;
 use crate::{Code, CodegenError, Target, emit, lower};
-use davit_ir_core::{Declarations, FuncId, IrError};
+use davit_ir_core::IrError;
 use davit_ir_lir::{Allocation, Listing};
 use davit_ir_ssa::Body;
 use davit_regalloc::{Allocator, checker};
-use std::sync::Arc;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Progress {
@@ -20,7 +19,8 @@ enum Progress {
 #[derive(Default)]
 pub struct CodeGenerator {
     progress: Progress,
-    function: Option<(Arc<Declarations>, FuncId)>,
+    /// The name of the function, for errors.
+    function: String,
     lowering: lower::Buffers,
     lowered: Lowered,
     allocator: Allocator,
@@ -33,11 +33,7 @@ pub struct CodeGenerator {
 impl CodeGenerator {
     /// Selects instructions for `body`, which must have no edits pending.
     pub fn lower(&mut self, target: &Target, body: &Body) -> Result<(), CodegenError> {
-        let func = body.func();
-        match &mut self.function {
-            Some((decls, id)) if Arc::ptr_eq(decls, &func.decls) => *id = func.id,
-            other => *other = Some((func.decls.clone(), func.id)),
-        }
+        body.func().name().clone_into(&mut self.function);
         self.progress = Progress::Nothing;
         lower::lower(target, body, &mut self.lowering, &mut self.lowered)?;
         self.progress = Progress::Lowered;
@@ -94,8 +90,6 @@ impl CodeGenerator {
     }
 
     fn error(&self, place: String, cause: String) -> CodegenError {
-        let function =
-            self.function.as_ref().map_or_else(String::new, |(decls, id)| decls.functions[*id].name.clone());
-        IrError { function, place, cause, value: None }.into()
+        IrError { function: self.function.clone(), place, cause, value: None }.into()
     }
 }

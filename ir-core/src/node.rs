@@ -30,7 +30,7 @@ impl Hint {
 }
 
 /// An instruction or constant. Equal nodes without effects compute equal values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Eq)]
 #[repr(C, align(8))]
 pub struct Node {
     /// The operation.
@@ -48,13 +48,28 @@ const _: () = assert!(size_of::<Node>() == 16);
 
 const ZERO: Value = Value(0);
 
-impl Hash for Node {
-    #[inline]
-    fn hash<H: Hasher>(&self, state: &mut H) {
+impl Node {
+    /// All the fields, which are compared and hashed at once.
+    #[inline(always)]
+    fn bits(&self) -> u128 {
         let head = self.op as u64 | (self.ty as u64) << 8 | u64::from(self.aux) << 16;
         let low = head | u64::from(self.args[0].0) << 32;
         let high = u64::from(self.args[1].0) | u64::from(self.args[2].0) << 32;
-        state.write_u128(u128::from(low) | u128::from(high) << 64);
+        u128::from(low) | u128::from(high) << 64
+    }
+}
+
+impl PartialEq for Node {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        self.bits() == other.bits()
+    }
+}
+
+impl Hash for Node {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u128(self.bits());
     }
 }
 
@@ -201,6 +216,13 @@ impl Node {
     #[inline]
     pub fn inline_operands(&self) -> &[Value] {
         self.args.get(..usize::from(self.op.arity())).unwrap_or(&[])
+    }
+
+    /// The [inline operands](Self::inline_operands), filled up with `filler`: for loops that should not branch.
+    #[inline(always)]
+    pub fn operands_or(&self, filler: Value) -> [Value; 3] {
+        let arity = self.op.arity() % 4 * u8::from(self.op.arity() != LIST);
+        std::array::from_fn(|i| std::hint::select_unpredictable(i < usize::from(arity), self.args[i], filler))
     }
 
     /// The range of the pool that holds the operands of a [`Shape::List`] opcode.

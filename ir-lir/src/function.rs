@@ -127,6 +127,11 @@ pub struct VRegData {
 }
 
 impl VRegData {
+    /// A register that some instruction or phi defines.
+    pub const fn new(class: RegClass, bytes: u8, traced: bool) -> Self {
+        Self { class, bytes, traced, constant: u32::MAX }
+    }
+
     /// Whether it is a constant, which no instruction defines and which is made wherever it is needed.
     #[inline]
     pub fn is_constant(&self) -> bool {
@@ -203,7 +208,7 @@ impl Function {
     /// A new virtual register.
     #[inline]
     pub fn vreg(&mut self, class: RegClass, bytes: u8) -> VReg {
-        self.vregs.push(VRegData { class, bytes, traced: false, constant: u32::MAX })
+        self.vregs.push(VRegData::new(class, bytes, false))
     }
 
     /// A new virtual register that always holds `bits`, extended with zeros.
@@ -267,7 +272,11 @@ impl Function {
     /// Reverses the instructions from number `first` on, for builders that work backwards.
     #[inline]
     pub fn reverse_from(&mut self, first: usize) {
-        self.insts.values_mut().into_slice()[first..].reverse();
+        match &mut self.insts.values_mut().into_slice()[first..] {
+            [_] => {}
+            [a, b] => std::mem::swap(a, b),
+            many => many.reverse(),
+        }
     }
 
     /// Derives each block's predecessors from the edges.

@@ -83,9 +83,8 @@ impl Body {
     #[inline]
     pub fn floating(&mut self, node: Node) -> Value {
         let fresh = self.func.nodes.next_key();
-        self.floating
-            .find_or_record(node, fresh, |_| true)
-            .unwrap_or_else(|| self.func.push(node, SourcePos::NONE))
+        let value = self.floating.intern(node, fresh);
+        if value == fresh { self.func.push(node, SourcePos::NONE) } else { value }
     }
 
     /// Makes the floating `value` the one for its node, or replaces it with the one that is.

@@ -17,8 +17,8 @@ const MOST: f32 = 1e12;
 #[derive(Default)]
 pub struct Frequencies {
     blocks: Vec<Estimate>,
-    /// For each open loop: its header, what entered it, and where its exits start in `exits`.
-    open: Vec<(Block, f32, usize)>,
+    /// For each open loop: its header, what entered it, where its exits start in `exits`, and its end.
+    open: Vec<(Block, f32, usize, usize)>,
     exits: Vec<(Block, f32)>,
 }
 
@@ -46,17 +46,28 @@ impl Frequencies {
 
     /// Estimates the blocks of `func`.
     pub fn compute(&mut self, func: &Function, flow: &Flow) {
+        self.compute_knowing(func, flow, true);
+    }
+
+    /// Like [`Frequencies::compute`], and quicker if `func` is known to have no cold calls.
+    pub fn compute_knowing(&mut self, func: &Function, flow: &Flow, may_have_cold_calls: bool) {
         refill(&mut self.blocks, func.blocks.len(), Estimate::default());
+        let is_cold_call = |&inst: &Value| {
+            let node = &func[inst];
+            matches!(node.op, Opcode::Call | Opcode::CallIndirect | Opcode::CallMethod)
+                && node.call_effects().flags.contains(CallFlags::COLD)
+        };
         for &block in flow.order().iter().rev() {
-            let node = &func[func.terminator(block)];
-            let is_cold_call = |&inst: &Value| {
-                let node = &func[inst];
-                matches!(node.op, Opcode::Call | Opcode::CallIndirect | Opcode::CallMethod)
-                    && node.call_effects().flags.contains(CallFlags::COLD)
-            };
-            self.blocks[block.index()].doomed = node.op != Opcode::Return
-                && func.edges(node).all(|edge| self.blocks[edge.0.index()].doomed)
-                || func.insts(block).iter().any(is_cold_call);
+            let (node, doomed) =
+                (&func[func.terminator(block)], |target: Block| self.blocks[target.index()].doomed);
+            self.blocks[block.index()].doomed = match node.op {
+                Opcode::Jump | Opcode::Branch => {
+                    doomed(node.target(0)) & doomed(node.target(usize::from(node.op == Opcode::Branch)))
+                }
+                Opcode::Return => false,
+                _ => func.edges(node).all(|edge| doomed(edge.0)),
+            } || may_have_cold_calls
+                && func.insts(block).iter().any(is_cold_call);
         }
         let entry = &mut self.blocks[flow.order()[0].index()];
         (entry.frequency, entry.warm) = (1.0, true);
@@ -64,15 +75,29 @@ impl Frequencies {
         for (rank, &block) in flow.order().iter().enumerate() {
             let here = &mut self.blocks[block.index()];
             if flow.loop_header(block) == Some(block) {
-                self.open.push((block, here.frequency, self.exits.len()));
+                self.open.push((block, here.frequency, self.exits.len(), flow.loop_ranks(block).end));
                 here.frequency *= TRIPS;
             }
             here.frequency = here.frequency.clamp(LEAST, MOST);
-            self.spread(func, flow, block);
-            while let Some(&(header, entered, first)) = self.open.last()
-                && flow.loop_ranks(header).end == rank + 1
-            {
-                self.open.pop();
+            let (node, here) = (&func[func.terminator(block)], *here);
+            let from = Source { here, rank, loop_end: self.open.last().map_or(usize::MAX, |open| open.3) };
+            match node.op {
+                Opcode::Jump => self.pass(
+                    flow,
+                    &from,
+                    node.target(0),
+                    self.weigh(flow, &from, (node.target(0), Hint::None), false),
+                    here.frequency,
+                ),
+                Opcode::Branch => self.spread(
+                    flow,
+                    &from,
+                    &[(node.target(0), node.hint()), (node.target(1), node.hint().opposite())],
+                ),
+                Opcode::Switch => self.spread(flow, &from, &func.switches[node.cases()].targets),
+                _ => {}
+            }
+            while let Some((header, entered, first, _)) = self.open.pop_if(|open| open.3 == rank + 1) {
                 let total: f32 = self.exits[first..].iter().map(|exit| exit.1).sum();
                 for (target, share) in self.exits.drain(first..) {
                     let further = flow.loop_depth(header).saturating_sub(flow.loop_depth(target) + 1).min(12);
@@ -83,30 +108,47 @@ impl Frequencies {
         }
     }
 
-    fn spread(&mut self, func: &Function, flow: &Flow, block: Block) {
-        let here = self.blocks[block.index()];
-        let edges = func.edges(&func[func.terminator(block)]);
-        let loop_end = flow.loop_header(block).map_or(usize::MAX, |header| flow.loop_ranks(header).end);
-        let favoured = edges.clone().any(|edge| edge.1 == Hint::Likely);
-        let weigh = |blocks: &[Estimate], (target, hint): (Block, Hint)| {
-            if hint == Hint::Unlikely || blocks[target.index()].doomed && !here.doomed {
-                COLD_WEIGHT
-            } else if hint == Hint::None && (favoured || flow.rank(target) >= loop_end) {
-                1.0 / TRIPS
+    #[inline(always)]
+    fn spread(&mut self, flow: &Flow, from: &Source, edges: &[(Block, Hint)]) {
+        let favoured = edges.iter().any(|edge| edge.1 == Hint::Likely);
+        let scale = from.here.frequency
+            / edges.iter().map(|&edge| self.weigh(flow, from, edge, favoured)).sum::<f32>();
+        for &edge in edges {
+            let weight = self.weigh(flow, from, edge, favoured);
+            self.pass(flow, from, edge.0, weight, weight * scale);
+        }
+    }
+
+    /// The weight of an edge, beside which another may be `favoured` as likely.
+    #[inline(always)]
+    fn weigh(&self, flow: &Flow, from: &Source, (target, hint): (Block, Hint), favoured: bool) -> f32 {
+        if hint == Hint::Unlikely || self.blocks[target.index()].doomed && !from.here.doomed {
+            COLD_WEIGHT
+        } else if hint == Hint::None && (favoured || flow.rank(target) >= from.loop_end) {
+            1.0 / TRIPS
+        } else {
+            1.0
+        }
+    }
+
+    #[inline(always)]
+    fn pass(&mut self, flow: &Flow, from: &Source, target: Block, weight: f32, frequency: f32) {
+        let (rank, estimate) = (flow.rank(target), &mut self.blocks[target.index()]);
+        if rank > from.rank {
+            estimate.warm |= from.here.warm && weight != COLD_WEIGHT;
+            if rank >= from.loop_end {
+                self.exits.push((target, frequency));
             } else {
-                1.0
-            }
-        };
-        let scale = here.frequency / edges.clone().map(|edge| weigh(&self.blocks, edge)).sum::<f32>();
-        for edge in edges.filter(|edge| flow.rank(edge.0) > flow.rank(block)) {
-            let weight = weigh(&self.blocks, edge);
-            let target = &mut self.blocks[edge.0.index()];
-            target.warm |= here.warm && weight != COLD_WEIGHT;
-            if flow.rank(edge.0) >= loop_end {
-                self.exits.push((edge.0, weight * scale));
-            } else {
-                target.frequency += weight * scale;
+                estimate.frequency += frequency;
             }
         }
     }
+}
+
+/// The block whose frequency is being handed on.
+struct Source {
+    here: Estimate,
+    rank: usize,
+    /// The rank after its innermost loop.
+    loop_end: usize,
 }

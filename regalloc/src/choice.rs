@@ -1,5 +1,7 @@
 //! The allocator's judgement: which register a value gets, and which value gives one up.
 
+use crate::liveness::Use;
+use crate::value::{CHAIN, Value};
 use crate::walk::Walk;
 use davit_ir_lir::*;
 
@@ -9,9 +11,6 @@ pub const IDLE: f32 = 1e9;
 const WORTH_SAVING: f32 = 0.9;
 /// Calls that are rarer than this, relative to the current block, do not affect a choice.
 const RARE_CALLS: f32 = 0.2;
-/// How many phis are followed in search of the register in which a value will be expected.
-const CHAIN: usize = 3;
-
 impl Walk<'_> {
     /// The summed frequency of the calls from here up to the point that `calls_after` calls follow.
     #[inline]
@@ -25,21 +24,7 @@ impl Walk<'_> {
     /// The summed frequency of the calls that `vreg` may still live across.
     #[inline]
     pub fn crossing(&self, vreg: VReg) -> f32 {
-        self.calls_until(self.live.values[vreg].calls_after)
-    }
-
-    /// The register in which `vreg` will be wanted.
-    #[inline]
-    pub fn preferred(&self, vreg: VReg) -> RegSet {
-        let mut value = &self.live.values[vreg];
-        for _ in 0..=CHAIN {
-            match (value.home, value.feeds.expand()) {
-                (Some(reg), _) => return reg.into(),
-                (None, Some(phi)) => value = &self.live.values[phi],
-                (None, None) => break,
-            }
-        }
-        RegSet::EMPTY
+        self.calls_until(self.values[vreg].calls_after)
     }
 
     /// Frees one of `allowed` for `vreg`; one of `near` if nothing speaks against it.
@@ -52,7 +37,7 @@ impl Walk<'_> {
     /// Like [`Walk::pick`], but gives up rather than evict a value that the current loop uses.
     #[inline]
     pub fn pick_free(&mut self, vreg: VReg, allowed: RegSet, near: RegSet) -> Option<PReg> {
-        let (free, preferred) = (allowed - self.occupied, self.preferred(vreg));
+        let (free, preferred) = (allowed - self.table.occupied, self.values.preferred(vreg));
         let crossing = self.crossing(vreg);
         if crossing > RARE_CALLS * self.frequency
             && let Some(reg) = self.pick_safe(vreg, allowed, preferred | near, crossing)
@@ -67,11 +52,11 @@ impl Walk<'_> {
 
     /// A register of `allowed` that calls leave alone, if `vreg` deserves one.
     pub fn pick_safe(&mut self, vreg: VReg, allowed: RegSet, liked: RegSet, crossing: f32) -> Option<PReg> {
-        let (safe, value) = (allowed & self.safe, &self.live.values[vreg]);
+        let (safe, value) = (allowed & self.safe, &self.values[vreg]);
         if value.constant {
             return None;
         }
-        let mut free = safe - self.occupied;
+        let mut free = safe - self.table.occupied;
         if crossing.min(value.weight) + crossing.min(self.frequency) < WORTH_SAVING {
             free -= self.machine.callee_saved - self.written;
         }
@@ -84,13 +69,13 @@ impl Walk<'_> {
         if self.record.loops.is_empty() {
             return None;
         }
-        let (distance, reg) = self.farthest(safe & self.occupied)?;
+        let (distance, reg) = self.farthest(safe & self.table.occupied)?;
         (distance >= IDLE && self.distance(vreg) < IDLE).then(|| self.evict(reg)).map(|()| reg)
     }
 
     #[cold]
     fn make_room(&mut self, allowed: RegSet) -> PReg {
-        match (self.farthest(allowed & self.occupied), (allowed - self.occupied).first()) {
+        match (self.farthest(allowed & self.table.occupied), (allowed - self.table.occupied).first()) {
             (Some((_, reg)), _) => {
                 self.evict(reg);
                 reg
@@ -98,7 +83,7 @@ impl Walk<'_> {
             (None, Some(reg)) => reg,
             (None, None) => {
                 self.failed.push(Inst::from_u32(self.position));
-                (self.occupied & PReg(0)).iter().for_each(|reg| self.release(reg));
+                (self.table.occupied & PReg(0)).iter().for_each(|reg| self.release(reg));
                 PReg(0)
             }
         }
@@ -109,7 +94,7 @@ impl Walk<'_> {
         let mut best = None;
         for reg in among.iter() {
             let distance =
-                self.distance(self.holders[reg.index()]) * if self.dirty.contains(reg) { 1.0 } else { 1.5 };
+                self.distance(self.table[reg]) * if self.table.dirty.contains(reg) { 1.0 } else { 1.5 };
             if best.is_none_or(|(most, _)| distance > most) {
                 best = Some((distance, reg));
             }
@@ -119,8 +104,11 @@ impl Walk<'_> {
 
     /// How far off the next use of `vreg` is, in instructions, stretched if that use is rarely reached.
     pub fn distance(&self, vreg: VReg) -> f32 {
-        let value = &self.live.values[vreg];
+        let value = &self.values[vreg];
         let (start, end) = self.record.loops.last().map_or((0, u32::MAX), |l| (l.start, l.end));
+        if value.related && !self.next_real_use(value).1 {
+            return IDLE / 16.0;
+        }
         let (mut best, mut cursor) = (f32::MAX, value.cursor);
         for _ in 0..3 {
             let next = self.live.reading(cursor);
@@ -142,10 +130,34 @@ impl Walk<'_> {
         best.min(IDLE / 16.0) * if value.constant { 4.0 } else { 1.0 }
     }
 
+    /// The next use of `value`, or of the phis that it only passes through; and false if that use is to
+    /// pass it to a phi of its family that is in memory.
+    fn next_real_use<'v>(&'v self, mut value: &'v Value) -> (&'v Use, bool) {
+        let mut next = self.live.reading(value.cursor);
+        for _ in 0..CHAIN {
+            let ends_block = || {
+                self.func
+                    .blocks
+                    .get(Block::from_bits(next.block))
+                    .is_some_and(|block| block.insts.end == next.position + 1)
+            };
+            let Some(phi) = value.feeds.expand().filter(|_| value.related && ends_block()) else { break };
+            let phi = &self.values[phi];
+            if phi.def <= self.position {
+                return (next, phi.def_reg.is_some() || phi.family != value.family);
+            }
+            (value, next) = (phi, self.live.reading(phi.cursor));
+        }
+        (next, true)
+    }
+
     /// The chance that `vreg`, if it is in a register now, is read from there before a call takes it away.
     pub fn chance_of_use(&self, vreg: VReg, survives_calls: bool) -> f32 {
-        let value = &self.live.values[vreg];
-        let next = self.live.reading(value.cursor);
+        let value = &self.values[vreg];
+        let (next, is_wanted) = self.next_real_use(value);
+        if !is_wanted {
+            return 0.0;
+        }
         let (calls_after, chance) = match self.record.loops.last() {
             Some(around) if next.position >= around.end => {
                 (around.calls_after, if self.is_resident(vreg) { 1.0 } else { 0.0 })

@@ -2,16 +2,25 @@
 
 use crate::liveness::Liveness;
 use crate::parallel::Sequencer;
-use crate::walk::{Held, Record, edge_frequency};
+use crate::table::Table;
+use crate::value::{Value, Values};
+use crate::walk::{Record, edge_frequency};
 use cranelift_entity::EntityRef;
 use davit_ir_lir::*;
+
+/// The tables at both ends of an edge, and the registers in which the second has phis.
+struct Ends<'a> {
+    source: &'a Table,
+    target: &'a Table,
+    phis: RegSet,
+}
 
 #[derive(Default)]
 pub struct Edges {
     /// Unordered, with slots named by their values. The flag marks a store that is only proposed.
     moves: Vec<(Move, bool)>,
-    /// Where each edge's moves end.
-    ends: Vec<u32>,
+    /// The edges that have any, each with where they end.
+    ends: Vec<(Edge, u32)>,
 }
 
 impl Edges {
@@ -19,102 +28,99 @@ impl Edges {
     pub fn collect(&mut self, func: &Function, live: &mut Liveness, record: &Record) {
         self.moves.clear();
         self.ends.clear();
-        live.values.values_mut().for_each(|value| value.reg = None);
-        for block in func.blocks.keys() {
-            let mut source = None;
-            for edge in func.succs(block) {
-                if let Some(start) = record.boundaries[func.edges[edge].to.index()].start {
-                    let dirty = *source
-                        .get_or_insert_with(|| mark(live, record.held(record.boundaries[block.index()].end)));
-                    self.connect(func, live, record, edge, start, dirty);
-                }
-                self.ends.push(self.moves.len() as u32);
+        let mut values = std::mem::take(&mut live.values);
+        let mut slice = Values(values.values_mut().into_slice());
+        for (edge, data) in func.edges.iter() {
+            let (first, boundary) = (self.moves.len(), &record.boundaries[data.to.index()]);
+            if let Some(target) = record.tables.get(boundary.start as usize) {
+                let ends = Ends { source: record.end_of(data.from), target, phis: boundary.phis };
+                self.connect(func, live, &mut slice, edge, ends);
             }
-            if source.is_some() {
-                record
-                    .held(record.boundaries[block.index()].end)
-                    .for_each(|held| live.values[held.vreg].reg = None);
+            if self.moves.len() != first {
+                self.ends.push((edge, self.moves.len() as u32));
             }
         }
+        live.values = values;
     }
 
-    /// `dirty` and the values' `reg` describe the end of the edge's source.
+    #[inline]
     fn connect(
         &mut self,
         func: &Function,
-        live: &mut Liveness,
-        record: &Record,
+        live: &Liveness,
+        values: &mut Values,
         edge: Edge,
-        start: Span,
-        dirty: RegSet,
+        Ends { source, target, phis }: Ends,
     ) {
-        let EdgeData { from, to, .. } = func.edges[edge];
-        let position = func.blocks[to].insts.start;
+        let data = func.edges[edge];
+        let block = &func.blocks[data.to];
         // The source registers whose values may stay dirty, and those whose values must be stored.
-        let (mut excused, mut stored, mut dirty_phis) = (RegSet::EMPTY, RegSet::EMPTY, RegSet::EMPTY);
-        for held in record.held(start) {
-            let value = &live.values[held.vreg];
-            if value.phi && value.block == to.as_u32() {
-                dirty_phis |= if held.dirty { held.reg.into() } else { RegSet::EMPTY };
-                continue;
-            }
-            self.fetch(live, held.vreg, Location::Reg(held.reg));
-            if held.dirty {
-                excused |= live.values[held.vreg].reg.map_or(RegSet::EMPTY, RegSet::from);
-            }
+        let (mut excused, mut stored) = (RegSet::EMPTY, RegSet::EMPTY);
+        for reg in (target.occupied - phis).iter() {
+            let from = self.fetch(values, source, target[reg], Some(reg), Location::Reg(reg));
+            excused |= if target.dirty.contains(reg) { from } else { RegSet::EMPTY };
         }
-        for (&arg, &phi) in func.args(edge).iter().zip(func.phis(to)) {
-            let value = live.values[phi];
-            if let Some(reg) = value.def_reg {
-                self.fetch(live, arg, Location::Reg(reg));
+        for (&arg, &phi) in func.phi_args[data.args as usize..].iter().zip(&func.phis[block.phis.range()]) {
+            let Value { def_reg, weight, family, .. } = values[phi];
+            if let Some(reg) = def_reg {
+                self.fetch(values, source, arg, def_reg, Location::Reg(reg));
             }
-            if value.weight == 0.0 || value.def_reg.is_some_and(|reg| dirty_phis.contains(reg)) {
+            if weight == 0.0 || def_reg.is_some_and(|reg| target.dirty.contains(reg)) {
                 continue;
             }
-            if live.values[arg].family == value.family {
-                stored |= live.values[arg].reg.map_or(RegSet::EMPTY, RegSet::from);
+            if values[arg].family == family {
+                stored |= source.find(arg).map_or(RegSet::EMPTY, RegSet::from);
             } else {
-                self.fetch(live, arg, value.memory(phi));
+                self.fetch(values, source, arg, None, values[phi].memory(phi));
             }
         }
-        if ((dirty - excused) | (dirty & stored)).is_empty() {
-            return;
-        }
-        for held in record.held(record.boundaries[from.index()].end).filter(|held| held.dirty) {
-            let value = &live.values[held.vreg];
-            if stored.contains(held.reg)
-                || !excused.contains(held.reg) && live.is_live_in(value, to, position)
-            {
-                self.moves.push((value.copy(Location::Reg(held.reg), value.memory(held.vreg)), true));
-                let value = &mut live.values[held.vreg];
+        for reg in ((source.dirty - excused) | (source.dirty & stored)).iter() {
+            let value = &mut values[source[reg]];
+            if stored.contains(reg) || live.live_in(data.to.as_u32(), block.insts.start).contains(value) {
+                self.moves.push((value.copy(Location::Reg(reg), value.memory(source[reg])), true));
                 value.store_cost += edge_frequency(func, edge);
                 value.spilled = true;
             }
         }
     }
 
-    #[inline]
-    fn fetch(&mut self, live: &mut Liveness, vreg: VReg, to: Location) {
-        let value = &mut live.values[vreg];
-        let from = value.reg.map_or(value.memory(vreg), Location::Reg);
-        if from != to {
-            value.spilled |= value.reg.is_none() && !value.constant;
-            self.moves.push((value.copy(from, to), false));
+    /// Brings `vreg` to `to`, which is the register `reg` if it is one, and gives the register that it was in.
+    #[inline(always)]
+    fn fetch(
+        &mut self,
+        values: &mut Values,
+        source: &Table,
+        vreg: VReg,
+        reg: Option<PReg>,
+        to: Location,
+    ) -> RegSet {
+        if let Some(reg) = reg.filter(|&reg| source.holds(reg, vreg)) {
+            return reg.into();
         }
+        let (value, from) = (&mut values[vreg], source.find(vreg));
+        value.spilled |= from.is_none() && !value.constant;
+        self.moves.push((value.copy(from.map_or(value.memory(vreg), Location::Reg), to), false));
+        from.map_or(RegSet::EMPTY, RegSet::from)
     }
 
     /// Writes the moves into `allocation`, whose slots are assigned.
-    pub fn order(&self, live: &Liveness, sequencer: &mut Sequencer, allocation: &mut Allocation) {
+    pub fn order(
+        &self,
+        func: &Function,
+        live: &Liveness,
+        sequencer: &mut Sequencer,
+        allocation: &mut Allocation,
+    ) {
         let Allocation { edge_moves, edges, slots, spill_bytes, .. } = allocation;
         edge_moves.clear();
-        edges.clear();
+        crate::refill(edges, func.edges.len(), Span::default());
         let (mut start, mut spare) = (0, None);
         let mut reserve = || {
             let offset = spill_bytes.next_multiple_of(16);
             *spill_bytes = offset + 16;
             offset
         };
-        for &end in &self.ends {
+        for &(edge, end) in &self.ends {
             for &(copy, proposed) in &self.moves[start..end as usize] {
                 if !(proposed && crate::slots::is_needless(live, copy)) {
                     sequencer.add(crate::slots::locate(slots, copy));
@@ -122,17 +128,8 @@ impl Edges {
             }
             let first = edge_moves.len();
             sequencer.drain(|| *spare.get_or_insert_with(&mut reserve), |copy| edge_moves.push(copy));
-            edges.push(Span::new(first..edge_moves.len()));
+            edges[edge.index()] = Span::new(first..edge_moves.len());
             start = end as usize;
         }
     }
-}
-
-/// Writes a table into its values, and gives its dirty registers.
-fn mark(live: &mut Liveness, table: impl Iterator<Item = Held>) -> RegSet {
-    table
-        .inspect(|held| live.values[held.vreg].reg = Some(held.reg))
-        .filter(|held| held.dirty)
-        .map(|held| held.reg)
-        .collect()
 }

@@ -94,7 +94,7 @@ impl Families {
                 if live.uses[member.cursor as usize].block == new.block
                     || other.def == new.def
                     || overlapping == OVERLAP
-                    || live.is_live_out(other, new.block, block_end) && other.end >= block_end
+                    || live.live_out(new.block, block_end).contains(other) && other.end >= block_end
                 {
                     return false;
                 }

@@ -3,7 +3,7 @@
 //! The allocator builds no interference graph and never backtracks. A backward walk collects each value's
 //! uses and liveness (`liveness`), and phis are grouped with their arguments to share slots (`families`).
 //! One forward walk then keeps a table of what each register holds: it evicts the value whose next use is
-//! farthest (`choice`), meets each instruction's constraints (`instruction`), adopts the hottest
+//! farthest (`choice`), meets each instruction's constraints (`plain`, `constrained`), adopts the hottest
 //! predecessor's table at a merge (`merge`), and chooses residents by weighted uses at a loop (`residents`).
 //! Last, each spilled value is stored where that costs least (`slots`), and edges get their moves (`edges`).
 //! Only an instruction that wants nearly every register can make the walk start over (`crowded`).
@@ -35,16 +35,19 @@
 
 pub mod checker;
 mod choice;
+mod constrained;
 mod crowded;
 mod edges;
 mod families;
-mod instruction;
+
 mod liveness;
 mod merge;
 mod parallel;
+mod plain;
 mod residents;
 mod safepoints;
 mod slots;
+mod table;
 mod value;
 mod walk;
 
@@ -89,7 +92,7 @@ impl Allocator {
         crowded.restore(func);
         edges.collect(func, liveness, record);
         slots.assign(func, liveness, record, allocation);
-        edges.order(liveness, &mut record.sequencer, allocation);
+        edges.order(func, liveness, &mut record.sequencer, allocation);
         safepoints::report(liveness, record, allocation);
         Ok(())
     }

@@ -7,7 +7,7 @@
 //! proportion to the code; a value that gets no bit counts as live throughout its range.
 
 use crate::refill;
-use crate::value::{LOCAL, THROUGHOUT, Value};
+use crate::value::{LOCAL, THROUGHOUT, Value, Values};
 use cranelift_entity::{EntityRef, PrimaryMap};
 use davit_ir_lir::*;
 
@@ -38,7 +38,7 @@ pub struct BlockInfo {
 #[derive(Default)]
 pub struct Liveness {
     pub values: PrimaryMap<VReg, Value>,
-    /// All uses; entry 0 stands for none.
+    /// All uses, and room to spare; entry 0 stands for none.
     pub uses: Vec<Use>,
     pub blocks: Vec<BlockInfo>,
     /// Entry `n` is the summed frequency of the last `n` calls.
@@ -65,24 +65,60 @@ const OUT: usize = 1;
 const DEFINED: usize = 2;
 const NO_BIT: u32 = u32::MAX;
 
+/// The values that are live at the start or end of a block.
+#[derive(Clone, Copy)]
+pub struct LiveSet<'a> {
+    mask: &'a [u64],
+    position: u32,
+    entering: bool,
+}
+
+impl LiveSet<'_> {
+    /// Whether `value` is among them. It must be within its range in the block, or in a predecessor.
+    #[inline(always)]
+    pub fn contains(&self, value: &Value) -> bool {
+        match self.mask.get(value.bit as usize / 64) {
+            Some(word) => word >> (value.bit % 64) & 1 != 0,
+            None => {
+                value.bit == THROUGHOUT
+                    && value.end >= self.position
+                    && (!self.entering || value.def < self.position || value.constant)
+            }
+        }
+    }
+}
+
+/// The state of the backward walk.
+struct Scan<'a> {
+    func: &'a Function,
+    values: Values<'a>,
+    /// Long enough for a use in every operand and phi argument.
+    uses: &'a mut [Use],
+    used: u32,
+    /// The number of calls passed.
+    calls: u32,
+    block: u32,
+    lists: &'a mut Liveness,
+}
+
 impl Liveness {
-    /// Whether `value`, which is live at the end of a predecessor or within its range here, enters `block`.
+    /// What is live as control enters `block`, whose first instruction is at `start`.
     #[inline]
-    pub fn is_live_in(&self, value: &Value, block: Block, start: u32) -> bool {
-        match value.bit {
-            LOCAL => false,
-            THROUGHOUT => value.end >= start && (value.def < start || value.constant),
-            bit => value.block != block.as_u32() && self.test(block.index(), IN, bit),
+    pub fn live_in(&self, block: u32, start: u32) -> LiveSet<'_> {
+        LiveSet {
+            mask: &self.masks[3 * self.words * block as usize..][..self.words],
+            position: start,
+            entering: true,
         }
     }
 
-    /// Whether `value`, which is within its range in `block`, is live after it. `end` is the block's.
+    /// What is live after `block`, whose instructions end at `end`.
     #[inline]
-    pub fn is_live_out(&self, value: &Value, block: u32, end: u32) -> bool {
-        match value.bit {
-            LOCAL => false,
-            THROUGHOUT => value.end >= end,
-            bit => self.test(block as usize, OUT, bit),
+    pub fn live_out(&self, block: u32, end: u32) -> LiveSet<'_> {
+        LiveSet {
+            mask: &self.masks[(3 * block as usize + OUT) * self.words..][..self.words],
+            position: end,
+            entering: false,
         }
     }
 
@@ -93,9 +129,11 @@ impl Liveness {
     }
 
     pub fn compute(&mut self, func: &Function) {
-        self.values.clear();
-        self.values.extend(func.vregs.values().map(Value::new));
-        refill(&mut self.uses, 1, Use { position: u32::MAX, block: NO_BLOCK, next: 0, reading: 0, calls: 0 });
+        let (mut values, mut uses) = (std::mem::take(&mut self.values), std::mem::take(&mut self.uses));
+        values.clear();
+        values.extend(func.vregs.values().map(Value::new));
+        let room = uses.len().max(1 + func.operands.len() + func.phi_args.len());
+        uses.resize(room, Use { position: u32::MAX, block: NO_BLOCK, next: 0, reading: 0, calls: 0 });
         refill(
             &mut self.blocks,
             func.blocks.len(),
@@ -106,118 +144,13 @@ impl Liveness {
         self.globals.clear();
         self.loops.clear();
         (self.call_clobbers, self.irreducible) = (RegSet::EMPTY, false);
-        for block in func.blocks.keys().rev() {
-            self.scan(func, block);
-        }
+        let slice = Values(values.values_mut().into_slice());
+        let mut scan =
+            Scan { func, values: slice, uses: &mut uses, used: 0, calls: 0, block: 0, lists: self };
+        func.blocks.iter().rev().for_each(|(block, data)| scan.block(block, data));
+        (self.values, self.uses) = (values, uses);
         self.assign_bits(func);
         self.solve(func);
-    }
-
-    fn scan(&mut self, func: &Function, block: Block) {
-        let data = &func.blocks[block];
-        let number = block.as_u32();
-        self.blocks[block.index()].calls_after = self.calls.len() as u32 - 1;
-        for edge in func.succs(block) {
-            let to = func.edges[edge].to;
-            for (&arg, &phi) in func.args(edge).iter().zip(func.phis(to)) {
-                let value = self.used(arg, data.insts.end - 1, number, Some(data.frequency));
-                value.related = true;
-                if value.feeds.is_none() || data.frequency > value.tally {
-                    (value.feeds, value.tally) = (phi.into(), data.frequency);
-                }
-            }
-        }
-        for inst in func.insts_of(block).rev() {
-            let (position, operands) = (inst.as_u32(), func.operands(inst));
-            let descriptor = func.descriptor(inst);
-            let is_call = descriptor.has(Traits::CALLS);
-            if is_call {
-                self.calls.push(self.calls[self.calls.len() - 1] + f64::from(data.frequency));
-            }
-            let mut result = None;
-            for operand in operands {
-                let Some(vreg) = operand.vreg() else {
-                    if is_call && operand.kind == OperandKind::Clobbers {
-                        self.call_clobbers |= RegSet(operand.payload);
-                    }
-                    continue;
-                };
-                if operand.has(RegFlags::DEF) {
-                    self.defined(func, vreg, position, number);
-                    if operand.has(RegFlags::TIED) || descriptor.has(Traits::COPIES) {
-                        result = Some(vreg);
-                    }
-                    continue;
-                }
-                // What the result is computed over inherits the result's wishes.
-                let wishes = result
-                    .take()
-                    .filter(|_| self.values[vreg].cursor == 0)
-                    .map(|r| (self.values[r].home, self.values[r].feeds));
-                let value = self.used(
-                    vreg,
-                    position,
-                    number,
-                    (!operand.has(RegFlags::KEEP)).then_some(data.frequency),
-                );
-                if operand.has(RegFlags::FIXED) {
-                    value.home = Some(operand.reg());
-                } else if let Some(wishes) = wishes {
-                    (value.home, value.feeds) = wishes;
-                }
-            }
-        }
-        for &phi in func.phis(block).iter().rev() {
-            let value = &mut self.values[phi];
-            (value.phi, value.related) = (true, true);
-            self.defined(func, phi, data.insts.start, number);
-        }
-        if let Some(&last) = func.preds(block).last()
-            && func.edges[last].from >= block
-        {
-            let mut end = func.edges[last].from.as_u32();
-            while let Some(inner) = self.loops.pop_if(|inner| inner.0 <= end) {
-                end = end.max(inner.1);
-            }
-            self.blocks[block.index()].loop_end = end;
-            self.loops.push((number, end));
-        }
-    }
-
-    /// Records a use, which has a frequency if it reads the value.
-    #[inline(always)]
-    fn used(&mut self, vreg: VReg, position: u32, block: u32, frequency: Option<f32>) -> &mut Value {
-        let (value, calls) = (&mut self.values[vreg], self.calls.len() as u32 - 1);
-        if value.cursor == 0 {
-            (value.end, value.block, value.calls_after) = (position, block, calls);
-        }
-        value.weight += frequency.unwrap_or(f32::MIN_POSITIVE);
-        let next = std::mem::replace(&mut value.cursor, self.uses.len() as u32);
-        let reading = if frequency.is_some() { value.cursor } else { self.uses[next as usize].reading };
-        self.uses.push(Use { position, block, next, reading, calls });
-        value
-    }
-
-    #[inline(always)]
-    fn defined(&mut self, func: &Function, vreg: VReg, position: u32, block: u32) {
-        let value = &mut self.values[vreg];
-        let mut last = std::mem::replace(&mut value.block, block);
-        (value.def, value.bit) = (position, LOCAL);
-        if value.related {
-            self.related.push(vreg);
-        }
-        if value.cursor == 0 {
-            value.end = position;
-        } else if last != block {
-            if let Some(&(_, end)) = self.loops.get(self.loops.partition_point(|l| l.0 > last))
-                && end >= last
-            {
-                last = end;
-                value.end = func.blocks[Block::from_u32(end)].insts.end;
-                value.calls_after = self.blocks[end as usize].calls_after;
-            }
-            self.globals.push((vreg, last));
-        }
     }
 
     fn assign_bits(&mut self, func: &Function) {
@@ -235,7 +168,7 @@ impl Liveness {
                 swept += 1;
             }
             // A safepoint must know exactly which references are live.
-            if free == NO_BIT && (self.next_bit.len() < most || value.traced) {
+            if free == NO_BIT && (self.next_bit.len() < most || func.vregs[vreg].traced) {
                 free = self.next_bit.len() as u32;
                 self.next_bit.push(NO_BIT);
             }
@@ -326,9 +259,110 @@ impl Liveness {
             self.masks[into + word] |= self.masks[from + word];
         }
     }
+}
 
-    #[inline]
-    fn test(&self, block: usize, mask: usize, bit: u32) -> bool {
-        self.masks[(3 * block + mask) * self.words + bit as usize / 64] >> (bit % 64) & 1 != 0
+impl Scan<'_> {
+    #[inline(always)]
+    fn block(&mut self, block: Block, data: &BlockData) {
+        let func = self.func;
+        self.block = block.as_u32();
+        self.lists.blocks[block.index()].calls_after = self.calls;
+        for edge in &func.edges.as_values_slice()[data.succs.range()] {
+            let phis = func.phis(edge.to);
+            for (&arg, &phi) in func.phi_args[edge.args as usize..].iter().zip(phis) {
+                let value = self.used(arg, data.insts.end - 1, data.frequency, true);
+                value.related = true;
+                if value.feeds.is_none() || data.frequency > value.tally {
+                    (value.feeds, value.tally) = (phi.into(), data.frequency);
+                }
+            }
+        }
+        let mut position = data.insts.end;
+        for inst in func.insts.as_values_slice()[data.insts.range()].iter().rev() {
+            position -= 1;
+            self.instruction(position, inst, data.frequency);
+        }
+        for &phi in func.phis[data.phis.range()].iter().rev() {
+            let value = &mut self.values[phi];
+            (value.phi, value.related) = (true, true);
+            self.defined(phi, data.insts.start);
+        }
+        if let Some(&last) = func.preds[data.preds.range()].last()
+            && func.edges[last].from >= block
+        {
+            let mut end = func.edges[last].from.as_u32();
+            while let Some(inner) = self.lists.loops.pop_if(|inner| inner.0 <= end) {
+                end = end.max(inner.1);
+            }
+            self.lists.blocks[block.index()].loop_end = end;
+            self.lists.loops.push((self.block, end));
+        }
+    }
+
+    #[inline(always)]
+    fn instruction(&mut self, position: u32, inst: &InstData, frequency: f32) {
+        let (operands, traits) =
+            (&self.func.operands[inst.operands()], self.func.descriptors[usize::from(inst.opcode)].traits);
+        if traits.contains(Traits::CALLS) {
+            self.lists.calls.push(self.lists.calls[self.calls as usize] + f64::from(frequency));
+            self.calls += 1;
+            let sets = operands.iter().filter(|operand| operand.kind == OperandKind::Clobbers);
+            sets.for_each(|set| self.lists.call_clobbers |= RegSet(set.payload));
+        }
+        // What a result is computed over inherits the result's wishes.
+        let mut wishes = None;
+        for operand in operands {
+            let Some(vreg) = operand.vreg() else { continue };
+            if operand.has(RegFlags::DEF) {
+                let value = self.defined(vreg, position);
+                wishes = (operand.has(RegFlags::TIED) || traits.contains(Traits::COPIES))
+                    .then_some((value.home, value.feeds));
+                continue;
+            }
+            let (is_last, inherited) = (self.values[vreg].cursor == 0, wishes.take());
+            let value = self.used(vreg, position, frequency, !operand.has(RegFlags::KEEP));
+            if operand.has(RegFlags::FIXED) {
+                value.home = Some(operand.reg());
+            } else if let (true, Some(inherited)) = (is_last, inherited) {
+                (value.home, value.feeds) = inherited;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn used(&mut self, vreg: VReg, position: u32, frequency: f32, reads: bool) -> &mut Value {
+        let (value, block, calls) = (&mut self.values[vreg], self.block, self.calls);
+        if value.cursor == 0 {
+            (value.end, value.block, value.calls_after) = (position, block, calls);
+        }
+        self.used += 1;
+        value.weight += if reads { frequency } else { f32::MIN_POSITIVE };
+        let next = std::mem::replace(&mut value.cursor, self.used);
+        let reading = if reads { self.used } else { self.uses[next as usize].reading };
+        self.uses[self.used as usize] = Use { position, block, next, reading, calls };
+        value
+    }
+
+    #[inline(always)]
+    fn defined(&mut self, vreg: VReg, position: u32) -> &Value {
+        let (value, lists) = (&mut self.values[vreg], &mut *self.lists);
+        let mut last = std::mem::replace(&mut value.block, self.block);
+        (value.def, value.bit) = (position, LOCAL);
+        if value.related {
+            lists.related.push(vreg);
+        }
+        if value.cursor == 0 {
+            value.end = position;
+        } else if last != self.block {
+            if let Some(&(_, end)) = lists.loops.get(lists.loops.partition_point(|l| l.0 > last))
+                && end >= last
+            {
+                last = end;
+                value.end = self.func.blocks[Block::from_u32(end)].insts.end;
+                value.calls_after = lists.blocks[end as usize].calls_after;
+            }
+            lists.globals.push((vreg, last));
+        }
+        value
     }
 }

@@ -16,6 +16,8 @@ pub struct PhiStats {
     clean: bool,
     /// Its register on the hottest edge that has it in one.
     reg: Option<(PReg, f32)>,
+    /// Its registers on all edges.
+    regs: RegSet,
 }
 
 impl Walk<'_> {
@@ -39,7 +41,7 @@ impl Walk<'_> {
         crate::refill(
             &mut self.record.phi_stats,
             phis.len(),
-            PhiStats { in_slot: 0.0, clean: true, reg: None },
+            PhiStats { in_slot: 0.0, clean: true, reg: None, regs: RegSet::EMPTY },
         );
         let mut missing = [0.0f32; PReg::COUNT];
         for index in forward {
@@ -50,23 +52,39 @@ impl Walk<'_> {
         }
 
         let entered = std::mem::replace(&mut self.frequency, total);
-        for reg in self.occupied.iter() {
-            let (vreg, missing) = (self.holders[reg.index()], missing[reg.index()]);
+        for reg in self.table.occupied.iter() {
+            let (vreg, missing) = (self.table[reg], missing[reg.index()]);
             if missing > 0.0
                 && missing > 0.02 * total
                 && missing >= total * self.chance_of_use(vreg, self.safe.contains(reg))
             {
-                self.live.values[vreg].spilled |= !self.live.values[vreg].constant;
+                self.values[vreg].spilled |= !self.values[vreg].constant;
                 self.release(reg);
+            } else if let Some(home) =
+                (self.values.preferred(vreg) & (self.expected - self.table.occupied)).first()
+                && !self.expected.contains(reg)
+                && self.is_resident(vreg)
+            {
+                // It has to be back there by the end of the loop, and other edges probably have it there.
+                let dirty = self.table.dirty.contains(reg);
+                self.release(reg);
+                self.hold(vreg, home, dirty);
             }
         }
-        // Phis that can stay where their arguments are go first.
-        for settled in [true, false] {
+        // Phis that can go where they are wanted go first, then those that can stay where their arguments are.
+        for round in (0..3).filter(|_| !phis.is_empty()) {
             for (index, position) in phis.clone().enumerate() {
                 let (phi, stats) = (self.func.phis[position], self.record.phi_stats[index]);
-                let value = &self.live.values[phi];
-                let near = stats.reg.map_or(RegSet::EMPTY, |best| best.0.into()) - self.occupied;
-                if value.cursor == 0 || value.reg.is_some() || settled && near.is_empty() {
+                let value = &self.values[phi];
+                let wanted =
+                    (self.values.preferred(phi) & (self.expected | stats.regs)) - self.table.occupied;
+                let near = wanted
+                    .or_else(stats.reg.map_or(RegSet::EMPTY, |best| best.0.into()) - self.table.occupied);
+                if value.cursor == 0
+                    || value.reg.is_some()
+                    || round == 0 && wanted.is_empty()
+                    || round == 1 && near.is_empty()
+                {
                     continue;
                 }
                 if stats.in_slot > 0.02 * total
@@ -74,7 +92,7 @@ impl Walk<'_> {
                 {
                     continue;
                 }
-                let free = self.bank(phi) - self.occupied;
+                let free = self.bank(phi) - self.table.occupied;
                 if let Some(reg) = near.first().or_else(|| self.pick_free(phi, free, RegSet::EMPTY)) {
                     let is_header = self.live.blocks[block.index()].loop_end != crate::liveness::NO_BLOCK;
                     self.hold(phi, reg, !stats.clean || is_header);
@@ -90,29 +108,31 @@ impl Walk<'_> {
     /// value it has in none, spreads its dirt, and notes where it has the arguments of phis.
     fn survey(&mut self, edge: Edge, is_primary: bool, missing: &mut [f32; PReg::COUNT]) {
         let (frequency, EdgeData { from, to, .. }) = (edge_frequency(self.func, edge), self.func.edges[edge]);
-        let span = self.record.boundaries[from.index()].end;
-        let mut found = RegSet::EMPTY;
-        for held in self.record.held(span) {
-            if let Some(reg) = self.live.values[held.vreg].reg {
-                found |= reg;
-                if held.dirty {
-                    self.dirty |= reg;
+        let (table, mut found) =
+            (&self.record.tables[self.record.boundaries[from.index()].end as usize], RegSet::EMPTY);
+        if !is_primary {
+            for there in table.occupied.iter() {
+                if let Some(reg) = self.values[table[there]].reg {
+                    found |= reg;
+                    self.table.dirty.0 |= u32::from(table.dirty.contains(there)) << reg.index();
                 }
             }
+            (self.table.occupied - found).iter().for_each(|reg| missing[reg.index()] += frequency);
         }
-        (self.occupied - found).iter().for_each(|reg| missing[reg.index()] += frequency);
 
         let weight = if is_primary { f32::MAX } else { frequency };
         for (index, (&arg, &phi)) in self.func.args(edge).iter().zip(self.func.phis(to)).enumerate() {
-            let shares_slot = self.live.values[arg].family == self.live.values[phi].family;
-            let held = self.record.held(span).find(|held| held.vreg == arg);
+            let shares_slot = self.values[arg].family == self.values[phi].family;
+            let held = table.find(arg);
             let stats = &mut self.record.phi_stats[index];
-            stats.clean &= shares_slot && held.is_none_or(|held| !held.dirty);
+            stats.clean &= shares_slot && held.is_none_or(|reg| !table.dirty.contains(reg));
+            stats.regs |= held.map_or(RegSet::EMPTY, RegSet::from);
             match held {
                 Some(held)
-                    if stats.reg.is_none_or(|best| weight > best.1) && !self.occupied.contains(held.reg) =>
+                    if stats.reg.is_none_or(|best| weight > best.1)
+                        && !self.table.occupied.contains(held) =>
                 {
-                    stats.reg = Some((held.reg, weight));
+                    stats.reg = Some((held, weight));
                 }
                 None if shares_slot => stats.in_slot += frequency,
                 _ => {}

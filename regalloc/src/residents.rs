@@ -25,7 +25,7 @@ pub struct Loop {
     expected: RegSet,
     /// Where its part of the record starts.
     residents: usize,
-    held: usize,
+    tables: usize,
     moves: usize,
     kept: usize,
 }
@@ -48,6 +48,7 @@ struct Demand {
 }
 
 impl Walk<'_> {
+    #[inline]
     pub fn close_loops(&mut self) {
         while let Some(ended) = self.record.loops.pop_if(|around| around.end <= self.position) {
             self.record.residents.truncate(ended.residents);
@@ -77,7 +78,7 @@ impl Walk<'_> {
         let mut arrivals = 0;
         for index in 0..self.record.candidates.len() {
             let (weight, vreg) = self.record.candidates[index];
-            let value = &self.live.values[vreg];
+            let value = &self.values[vreg];
             let (class, is_phi) = (value.class as usize, value.phi && value.block == self.block);
             let calls = if is_phi { demand.calls.min(self.calls_around(header, vreg)) } else { demand.calls };
             let is_safe = value.reg.is_some_and(|reg| self.safe.contains(reg));
@@ -108,24 +109,25 @@ impl Walk<'_> {
 
         let mut moved_dirty = 0u32;
         for (index, &(vreg, _)) in arriving[..arrivals].iter().enumerate() {
-            let value = &self.live.values[vreg];
+            let value = &self.values[vreg];
             let dirty = value.phi && value.block == self.block
-                || value.reg.is_some_and(|reg| self.dirty.contains(reg));
+                || value.reg.is_some_and(|reg| self.table.dirty.contains(reg));
             moved_dirty |= u32::from(dirty) << index;
         }
-        (self.occupied - staying).iter().for_each(|reg| self.release(reg));
+        self.release_all(self.table.occupied - staying);
         for safe_first in [true, false] {
             for (index, &(vreg, _)) in
                 arriving[..arrivals].iter().enumerate().filter(|entry| entry.1.1 == safe_first)
             {
-                let free = self.bank(vreg) - self.occupied;
+                let free = self.bank(vreg) - self.table.occupied;
                 let unsaved = self.machine.callee_saved - self.written;
                 let fit = if safe_first {
                     free & self.safe
                 } else {
                     (free - demand.fixed - self.safe).or_else(free - demand.fixed)
                 };
-                let choice = (fit & self.preferred(vreg)).or_else(fit - unsaved).or_else(fit).or_else(free);
+                let choice =
+                    (fit & self.values.preferred(vreg)).or_else(fit - unsaved).or_else(fit).or_else(free);
                 // The highest numbers, which leaves those with short encodings to the loop's temporaries.
                 let reg = choice.iter().last().expect("residents leave headroom");
                 self.hold(vreg, reg, moved_dirty >> index & 1 != 0);
@@ -134,7 +136,7 @@ impl Walk<'_> {
 
         self.expected = RegSet::EMPTY;
         for resident in &self.record.residents[first..] {
-            let value = &mut self.live.values[resident.vreg];
+            let value = &mut self.values[resident.vreg];
             if resident.used {
                 value.home = value.reg;
                 self.expected |= value.reg.map_or(RegSet::EMPTY, RegSet::from);
@@ -150,7 +152,7 @@ impl Walk<'_> {
             entered,
             expected: self.expected,
             residents: first,
-            held: self.record.held.len(),
+            tables: self.record.tables.len(),
             moves: self.record.moves.len(),
             kept: self.record.kept.len(),
         });
@@ -178,11 +180,11 @@ impl Walk<'_> {
             for inst in self.func.insts_of(block) {
                 let is_call = self.func.descriptor(inst).has(Traits::CALLS);
                 demand.calls += if is_call { frequency } else { 0.0 };
-                for operand in self.func.operands(inst) {
+                for operand in &self.operands[self.func.insts[inst].operands()] {
                     let Some(vreg) = operand.vreg().filter(|_| !operand.has(RegFlags::KEEP)) else {
                         continue;
                     };
-                    let (value, fixed) = (&mut self.live.values[vreg], operand.has(RegFlags::FIXED));
+                    let (value, fixed) = (&mut self.values[vreg], operand.has(RegFlags::FIXED));
                     if fixed && !is_call && 4.0 * frequency > self.frequency {
                         demand.fixed |= operand.reg();
                     }
@@ -198,7 +200,7 @@ impl Walk<'_> {
                             self.record.candidates.push((0.0, vreg));
                         }
                     } else if let Some(family) = value.family.expand() {
-                        self.live.values[family].count(stamp, frequency);
+                        self.values[family].count(stamp, frequency);
                     }
                 }
             }
@@ -209,26 +211,27 @@ impl Walk<'_> {
 
     /// Completes the candidates with the phis and with what is in registers, and sorts them best first.
     fn rank_candidates(&mut self, header: Block, stamp: u32) {
-        let (live, candidates) = (&*self.live, &mut self.record.candidates);
-        candidates.iter_mut().for_each(|candidate| candidate.0 = live.values[candidate.1].tally(stamp));
-        for reg in self.occupied.iter() {
-            let vreg = self.holders[reg.index()];
-            let value = &live.values[vreg];
+        let (live_in, candidates) =
+            (self.live.live_in(self.block, self.position), &mut self.record.candidates);
+        candidates.iter_mut().for_each(|candidate| candidate.0 = self.values[candidate.1].tally(stamp));
+        for reg in self.table.occupied.iter() {
+            let vreg = self.table[reg];
+            let value = &self.values[vreg];
             if value.stamp != stamp && value.def < self.position {
                 candidates.push((0.0, vreg));
             }
         }
         for &phi in self.func.phis(header) {
-            let value = &live.values[phi];
+            let value = &self.values[phi];
             if value.cursor != 0 {
                 candidates
-                    .push((value.family.map(|family| live.values[family].tally(stamp)).unwrap_or(0.0), phi));
+                    .push((value.family.map(|family| self.values[family].tally(stamp)).unwrap_or(0.0), phi));
             }
         }
         // In an irreducible loop, a value may be used without being live at the header.
         candidates.retain(|&(_, vreg)| {
-            let value = &live.values[vreg];
-            value.def >= self.position || value.constant || live.is_live_in(value, header, self.position)
+            let value = &self.values[vreg];
+            value.def >= self.position || value.constant || live_in.contains(value)
         });
         candidates.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
     }
@@ -237,7 +240,7 @@ impl Walk<'_> {
     fn calls_around(&self, header: Block, phi: VReg) -> f32 {
         let back = self.func.preds(header).last().zip(self.func.phis(header).binary_search(&phi).ok());
         let after_def = back.map_or(0.0, |(&edge, index)| {
-            let arg = &self.live.values[self.func.args(edge)[index]];
+            let arg = &self.values[self.func.args(edge)[index]];
             let calls = |block: usize| self.live.calls[self.live.blocks[block].calls_after as usize];
             let latch = self.func.edges[edge].from.index();
             if arg.def > self.position { (calls(arg.block as usize - 1) - calls(latch)) as f32 } else { 0.0 }
@@ -248,9 +251,9 @@ impl Walk<'_> {
     /// Charges an eviction of `vreg` to the loops that have not used it yet, and takes it out of those
     /// where it cannot pay. Says whether it was taken out of any, in which case it is in its slot.
     pub fn revise_loops(&mut self, vreg: VReg) -> bool {
-        let (record, value) = (&mut *self.record, &mut self.live.values[vreg]);
-        let recorded = record.held.len() + record.moves.len() + record.kept.len();
-        let since = |around: &Loop| recorded - around.held - around.moves - around.kept;
+        let (record, value) = (&mut *self.record, &mut self.values[vreg]);
+        let recorded = record.tables.len() + record.moves.len() + record.kept.len();
+        let since = |around: &Loop| recorded - around.tables - around.moves - around.kept;
         let (mut cost, mut end, mut outermost) = (self.frequency, record.residents.len(), None);
         for around in record.loops.iter().rev().take_while(|around| value.last_use < around.start) {
             let Some(resident) = record.residents[around.residents..end].iter_mut().find(|r| r.vreg == vreg)
@@ -266,14 +269,18 @@ impl Walk<'_> {
         }
         let Some(around) = outermost.filter(|_| self.revisions > 0) else { return false };
         self.revisions -= since(around);
-        record.held[around.held..].iter_mut().for_each(|held| held.valid &= held.vreg != vreg);
+        for table in &mut record.tables[around.tables..] {
+            if let Some(reg) = table.find(vreg) {
+                table.vacate(reg);
+            }
+        }
         for (_, store) in
             record.moves[around.moves..].iter_mut().filter(|entry| entry.1.to == value.memory(vreg))
         {
             store.from = store.to;
         }
         for &index in &record.kept[around.kept..] {
-            let operand = &mut self.func.operands[index as usize];
+            let operand = &mut self.operands[index as usize];
             if operand.vreg() == Some(vreg) {
                 operand.set_place(value.absent());
             }

@@ -13,7 +13,7 @@ pub struct Safepoints {
     /// The traced values that have been defined and whose ranges may not have ended.
     active: Vec<VReg>,
     /// Each instruction with its table, and where its references end in `roots`.
-    sites: Vec<(Inst, Span, u32)>,
+    sites: Vec<(Inst, u32, u32)>,
     roots: Vec<VReg>,
 }
 
@@ -36,13 +36,16 @@ impl Walk<'_> {
             return;
         }
         let stamp = self.new_stamp();
-        for operand in self.func.operands(inst).iter().filter(|operand| operand.has(RegFlags::KEEP)) {
-            operand.vreg().inspect(|&vreg| self.live.values[vreg].stamp = stamp);
+        for operand in self.operands[self.func.insts[inst].operands()]
+            .iter()
+            .filter(|operand| operand.has(RegFlags::KEEP))
+        {
+            operand.vreg().inspect(|&vreg| self.values[vreg].stamp = stamp);
         }
         let (mut active, first) =
             (std::mem::take(&mut self.record.safepoints.active), self.record.safepoints.roots.len());
         active.retain(|&vreg| {
-            let value = &self.live.values[vreg];
+            let value = &self.values[vreg];
             // A range that a loop has stretched ends at the first instruction after that loop.
             let in_range = value.end > self.position;
             if (value.def < self.position || value.phi)
@@ -69,19 +72,21 @@ pub fn report(live: &Liveness, record: &Record, allocation: &mut Allocation) {
         let is_result = |vreg| {
             live.values[vreg].def == inst.as_u32() && !live.values[vreg].phi && !live.values[vreg].constant
         };
-        let held = || record.held(table).filter(|held| !is_result(held.vreg));
+        let table = &record.tables[table as usize];
         let (first, mut traced) = (allocation.traced_slots.len(), RegSet::EMPTY);
         for &vreg in &record.safepoints.roots[std::mem::replace(&mut start, end as usize)..end as usize] {
-            let (value, held) = (&live.values[vreg], held().find(|held| held.vreg == vreg));
-            traced |= held.map_or(RegSet::EMPTY, |held| held.reg.into());
-            if value.spilled && (value.stored_at_def || held.is_none_or(|held| !held.dirty)) {
+            let (value, held) = (&live.values[vreg], table.find(vreg));
+            traced |= held.map_or(RegSet::EMPTY, RegSet::from);
+            if value.spilled
+                && (value.is_stored_at_def() || held.is_none_or(|reg| !table.dirty.contains(reg)))
+            {
                 allocation.traced_slots.push(allocation.slot(vreg));
             }
         }
         let slots = Span::new(first..allocation.traced_slots.len());
         allocation.safepoints.push(Safepoint {
             inst,
-            live: held().map(|held| held.reg).collect(),
+            live: table.occupied.iter().filter(|&reg| !is_result(table[reg])).collect(),
             traced,
             slots,
         });

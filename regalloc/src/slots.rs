@@ -40,7 +40,8 @@ impl Slots {
         for &(_, vreg) in &self.spilled {
             let value = &mut live.values[vreg];
             let at_def = func.blocks[Block::from_u32(value.block)].frequency;
-            value.stored_at_def = value.def_reg.is_some() && value.store_cost >= 0.7 * at_def;
+            value.store_cost =
+                if value.def_reg.is_some() && value.store_cost >= 0.7 * at_def { f32::INFINITY } else { 0.0 };
             let (family, end) = (value.family.expand().unwrap_or(vreg), value.end);
             live.values[family].end = live.values[family].end.max(end);
         }
@@ -84,7 +85,7 @@ impl Slots {
         moves.clear();
         let stores = self.spilled.iter().filter_map(|&(position, vreg)| {
             let value = &live.values[vreg];
-            let reg = value.def_reg.filter(|_| value.stored_at_def)?;
+            let reg = value.def_reg.filter(|_| value.is_stored_at_def())?;
             Some((
                 Inst::from_u32(position),
                 value.copy(Location::Reg(reg), Location::Slot(slots[vreg.index()])),
@@ -104,7 +105,7 @@ impl Slots {
 /// Whether `copy` is a proposed store of a value that is stored after its definition instead.
 #[inline]
 pub fn is_needless(live: &Liveness, copy: Move) -> bool {
-    matches!(copy.to, Location::Slot(vreg) if live.values[VReg::from_u32(vreg)].stored_at_def)
+    matches!(copy.to, Location::Slot(vreg) if live.values[VReg::from_u32(vreg)].is_stored_at_def())
 }
 
 /// `copy` with offsets for the slots that it names by their values.

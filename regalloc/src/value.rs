@@ -1,7 +1,7 @@
 //! What the allocator knows of one virtual register. Positions are instruction numbers.
 
 use cranelift_entity::packed_option::PackedOption;
-use davit_ir_lir::{Location, Move, PReg, Place, RegClass, VReg, VRegData};
+use davit_ir_lir::{Location, Move, PReg, Place, RegClass, RegSet, VReg, VRegData};
 
 /// The `bit` of a value that does not outlive its block.
 pub const LOCAL: u32 = u32::MAX;
@@ -30,7 +30,8 @@ pub struct Value {
     pub feeds: PackedOption<VReg>,
     /// The sum of the frequencies of its uses.
     pub weight: f32,
-    /// The sum of the frequencies of the stores at its evictions.
+    /// The sum of the frequencies of the stores at its evictions; infinite once those have lost to one
+    /// store after its definition.
     pub store_cost: f32,
     /// A sum that belongs to whichever step has set `stamp`.
     pub tally: f32,
@@ -44,14 +45,12 @@ pub struct Value {
     pub class: RegClass,
     pub bytes: u8,
     pub constant: bool,
-    pub traced: bool,
+
     pub phi: bool,
     /// A phi, or an argument of one.
     pub related: bool,
     /// It needs a slot.
     pub spilled: bool,
-    /// It is stored once, after its definition, instead of at its evictions.
-    pub stored_at_def: bool,
 }
 
 impl Value {
@@ -76,12 +75,16 @@ impl Value {
             class: data.class,
             bytes: data.bytes,
             constant: data.is_constant(),
-            traced: data.traced,
+
             phi: false,
             related: false,
             spilled: false,
-            stored_at_def: false,
         }
+    }
+
+    #[inline]
+    pub fn is_stored_at_def(&self) -> bool {
+        self.store_cost == f32::INFINITY
     }
 
     /// Where the value, `vreg`, is found when no register has it. Until slots are assigned, a slot
@@ -113,5 +116,45 @@ impl Value {
     #[inline]
     pub fn tally(&self, stamp: u32) -> f32 {
         if self.stamp == stamp { self.tally } else { 0.0 }
+    }
+}
+
+const _: () = assert!(size_of::<Value>() == 64);
+
+/// How many phis are followed in search of where a value will be expected.
+pub const CHAIN: usize = 3;
+
+/// All values, as a bare slice, whose bounds stay in registers in the hot loops.
+pub struct Values<'a>(pub &'a mut [Value]);
+
+impl Values<'_> {
+    /// The register in which `vreg` will be wanted.
+    #[inline]
+    pub fn preferred(&self, vreg: VReg) -> RegSet {
+        let mut value = &self[vreg];
+        for _ in 0..=CHAIN {
+            match (value.home, value.feeds.expand()) {
+                (Some(reg), _) => return reg.into(),
+                (None, Some(phi)) => value = &self[phi],
+                (None, None) => break,
+            }
+        }
+        RegSet::EMPTY
+    }
+}
+
+impl std::ops::Index<VReg> for Values<'_> {
+    type Output = Value;
+
+    #[inline(always)]
+    fn index(&self, vreg: VReg) -> &Value {
+        &self.0[vreg.as_u32() as usize]
+    }
+}
+
+impl std::ops::IndexMut<VReg> for Values<'_> {
+    #[inline(always)]
+    fn index_mut(&mut self, vreg: VReg) -> &mut Value {
+        &mut self.0[vreg.as_u32() as usize]
     }
 }

@@ -3,36 +3,33 @@
 //! A live value is in one register, or else in its slot. A register is *dirty* if its value may not be
 //! in the slot as well. Stores are only proposed here; `slots` decides which of them are made.
 
-use crate::liveness::{Liveness, NO_BLOCK};
+use crate::liveness::{LiveSet, Liveness, NO_BLOCK, Use};
 use crate::parallel::Sequencer;
 use crate::refill;
 use crate::residents::{Loop, Resident};
+use crate::table::Table;
+use crate::value::Values;
 use cranelift_entity::EntityRef;
 use davit_ir_lir::*;
 
-/// A value in a register at the start or end of a block.
+/// A block's tables, as indices of the record's.
 #[derive(Clone, Copy)]
-pub struct Held {
-    pub vreg: VReg,
-    pub reg: PReg,
-    pub dirty: bool,
-    /// False once the value turns out to have been better left in memory.
-    pub valid: bool,
+pub struct Boundary {
+    /// [`NO_TABLE`] if the block simply continues its only predecessor.
+    pub start: u32,
+    /// The registers in which that table has the block's phis.
+    pub phis: RegSet,
+    pub end: u32,
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Boundary {
-    /// `None` if the block simply continues its only predecessor.
-    pub start: Option<Span>,
-    pub end: Span,
-}
+pub const NO_TABLE: u32 = u32::MAX;
 
 /// What the walk leaves for the later steps, and its buffers.
 #[derive(Default)]
 pub struct Record {
     /// Moves and proposed stores, each with the instruction that it precedes.
     pub moves: Vec<(Inst, Move)>,
-    pub held: Vec<Held>,
+    pub tables: Vec<Table>,
     pub boundaries: Vec<Boundary>,
     pub sequencer: Sequencer,
     /// The loops around the current block, and their residents.
@@ -47,19 +44,25 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn held(&self, span: Span) -> impl Iterator<Item = Held> {
-        self.held[span.range()].iter().copied().filter(|held| held.valid)
+    #[inline]
+    pub fn end_of(&self, block: Block) -> &Table {
+        &self.tables[self.boundaries[block.index()].end as usize]
     }
 }
 
 pub struct Walk<'a> {
     pub machine: &'a Machine,
-    pub func: &'a mut Function,
-    pub live: &'a mut Liveness,
+    /// Without its operands.
+    pub func: &'a Function,
+    pub operands: &'a mut [Operand],
+    /// Without its values.
+    pub live: &'a Liveness,
+    pub values: Values<'a>,
+    pub uses: &'a [Use],
+    pub live_out: LiveSet<'a>,
     pub record: &'a mut Record,
-    pub holders: [VReg; PReg::COUNT],
-    pub occupied: RegSet,
-    pub dirty: RegSet,
+    pub table: Table,
+    pub has_traced: bool,
     pub written: RegSet,
     /// The registers that every call leaves alone.
     pub safe: RegSet,
@@ -67,7 +70,7 @@ pub struct Walk<'a> {
     pub expected: RegSet,
     pub position: u32,
     pub block: u32,
-    pub block_end: u32,
+
     pub frequency: f32,
     /// The number of calls after the current position.
     pub calls_ahead: u32,
@@ -86,22 +89,30 @@ pub fn run(
     record: &mut Record,
 ) -> Result<RegSet, Vec<Inst>> {
     record.moves.clear();
-    record.held.clear();
+    record.tables.clear();
     record.loops.clear();
     record.residents.clear();
     record.safepoints.clear();
     record.kept.clear();
-    refill(&mut record.boundaries, func.blocks.len(), Boundary::default());
+    refill(
+        &mut record.boundaries,
+        func.blocks.len(),
+        Boundary { start: NO_TABLE, phis: RegSet::EMPTY, end: NO_TABLE },
+    );
+    let (mut operands, mut values) = (std::mem::take(&mut func.operands), std::mem::take(&mut live.values));
     let mut walk = Walk {
-        holders: [VReg::new(0); PReg::COUNT],
-        occupied: RegSet::EMPTY,
-        dirty: RegSet::EMPTY,
+        table: Table::empty(),
+        operands: &mut operands,
+        values: Values(values.values_mut().into_slice()),
+        uses: &live.uses,
+        live_out: live.live_out(0, 0),
+        has_traced: func.vregs.values().any(|vreg| vreg.traced),
         written: RegSet::EMPTY,
         safe: (machine.allocatable[0] | machine.allocatable[1]) - live.call_clobbers,
         expected: RegSet::EMPTY,
         position: 0,
         block: 0,
-        block_end: 0,
+
         frequency: 1.0,
         calls_ahead: live.calls.len() as u32 - 1,
         stamp: 0,
@@ -112,114 +123,148 @@ pub fn run(
         live,
         record,
     };
-    for block in walk.func.blocks.keys() {
-        walk.enter(block);
-        for inst in walk.func.insts_of(block) {
-            walk.instruction(inst);
+    for (block, data) in func.blocks.iter() {
+        walk.enter(block, data);
+        for (position, inst) in (data.insts.start..).zip(&func.insts.as_values_slice()[data.insts.range()]) {
+            walk.instruction(position, inst);
         }
-        walk.leave(block);
+        walk.leave(block, data);
     }
-    walk.failed.dedup();
-    if walk.failed.is_empty() { Ok(walk.written) } else { Err(walk.failed) }
+    let Walk { mut failed, written, .. } = walk;
+    (func.operands, live.values) = (operands, values);
+    failed.dedup();
+    if failed.is_empty() { Ok(written) } else { Err(failed) }
 }
 
 impl Walk<'_> {
-    fn enter(&mut self, block: Block) {
-        let data = self.func.blocks[block];
-        (self.block, self.position, self.block_end) = (block.as_u32(), data.insts.start, data.insts.end);
-        self.frequency = data.frequency;
+    #[inline(always)]
+    fn enter(&mut self, block: Block, data: &BlockData) {
+        (self.block, self.position, self.frequency) = (block.as_u32(), data.insts.start, data.frequency);
+        self.live_out = self.live.live_out(self.block, data.insts.end);
         self.close_loops();
-        match *self.func.preds(block) {
+        match self.func.preds[data.preds.range()] {
             [] => {}
             [edge] if data.phis.is_empty() => self.inherit(self.func.edges[edge].from),
-            _ => {
-                let entered = self.merge(block);
-                let is_header = self.live.blocks[block.index()].loop_end != NO_BLOCK;
-                if is_header {
-                    self.open_loop(block, entered);
-                }
-                for &phi in self.func.phis(block) {
-                    let value = &mut self.live.values[phi];
-                    value.def_reg = value.reg;
-                    if value.traced {
-                        self.record.safepoints.trace(phi);
-                    }
-                    value.spilled =
-                        value.cursor != 0 && value.reg.is_none_or(|reg| !self.dirty.contains(reg));
-                }
-                self.record.boundaries[block.index()].start = Some(self.snapshot());
-            }
+            _ => self.enter_merge(block),
         }
     }
 
-    fn leave(&mut self, block: Block) {
-        for edge in self.func.succs(block) {
-            for &arg in self.func.args(edge) {
-                let value = &mut self.live.values[arg];
-                (value.cursor, value.last_use) = (self.live.uses[value.cursor as usize].next, self.position);
+    #[inline(never)]
+    fn enter_merge(&mut self, block: Block) {
+        let entered = self.merge(block);
+        if self.live.blocks[block.index()].loop_end != NO_BLOCK {
+            self.open_loop(block, entered);
+        }
+        let mut phis = RegSet::EMPTY;
+        for &phi in self.func.phis(block) {
+            self.trace(phi);
+            let value = &mut self.values[phi];
+            value.def_reg = value.reg;
+            value.spilled = value.cursor != 0 && value.reg.is_none_or(|reg| !self.table.dirty.contains(reg));
+            phis |= value.reg.map_or(RegSet::EMPTY, RegSet::from);
+        }
+        self.record.boundaries[block.index()] = Boundary { start: self.snapshot(), phis, end: NO_TABLE };
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, block: Block, data: &BlockData) {
+        for edge in &self.func.edges.as_values_slice()[data.succs.range()] {
+            for &arg in &self.func.phi_args[edge.args as usize..][..self.func.blocks[edge.to].phis.len()] {
+                let value = &mut self.values[arg];
+                (value.cursor, value.last_use) = (self.uses[value.cursor as usize].next, self.position);
             }
         }
-        if !self.func.blocks[block].succs.is_empty() {
+        if !data.succs.is_empty() {
             self.record.boundaries[block.index()].end = self.snapshot();
         }
     }
 
     /// Takes the table that `pred` left, less what is not live here.
+    #[inline]
     pub fn inherit(&mut self, pred: Block) {
-        let block = Block::from_u32(self.block);
-        if pred.index() + 1 == block.index() {
-            for reg in self.occupied.iter() {
-                if !self.live.is_live_in(&self.live.values[self.holders[reg.index()]], block, self.position) {
-                    self.release(reg);
-                }
-            }
-            return;
+        if pred.as_u32() + 1 != self.block {
+            self.release_all(self.table.occupied);
+            self.table = *self.record.end_of(pred);
         }
-        self.occupied.iter().for_each(|reg| self.release(reg));
-        for index in self.record.boundaries[pred.index()].end.range() {
-            let held = self.record.held[index];
-            if held.valid && self.live.is_live_in(&self.live.values[held.vreg], block, self.position) {
-                self.hold(held.vreg, held.reg, held.dirty);
-            }
+        let (live_in, mut dead) = (self.live.live_in(self.block, self.position), RegSet::EMPTY);
+        for reg in self.table.occupied.iter() {
+            let value = &mut self.values[self.table[reg]];
+            let is_live = live_in.contains(value);
+            value.reg = is_live.then_some(reg);
+            dead.0 |= u32::from(!is_live) << reg.index();
         }
+        self.table.vacate(dead);
     }
 
-    pub fn snapshot(&mut self) -> Span {
-        let start = self.record.held.len();
-        for reg in self.occupied.iter() {
-            self.record.held.push(Held {
-                vreg: self.holders[reg.index()],
-                reg,
-                dirty: self.dirty.contains(reg),
-                valid: true,
-            });
-        }
-        Span::new(start..self.record.held.len())
+    /// Records the table, and gives its index.
+    #[inline]
+    pub fn snapshot(&mut self) -> u32 {
+        self.record.tables.push(self.table);
+        self.record.tables.len() as u32 - 1
     }
 
     /// Puts `vreg` in the free register `reg`.
     #[inline(always)]
     pub fn hold(&mut self, vreg: VReg, reg: PReg, dirty: bool) {
-        self.holders[reg.index()] = vreg;
-        self.live.values[vreg].reg = Some(reg);
-        self.occupied |= reg;
+        self.table.holders[reg.index()] = vreg;
+        self.values[vreg].reg = Some(reg);
+        self.table.occupied |= reg;
         self.written |= reg;
-        self.dirty = RegSet(self.dirty.0 | u32::from(dirty) << reg.index());
+        self.table.dirty.0 |= u32::from(dirty) << reg.index();
+    }
+
+    /// Makes the free register `reg` the place of the definition `vreg`, operand `index`. Says whether it is used.
+    #[inline(always)]
+    pub fn define(&mut self, index: usize, vreg: VReg, reg: PReg) -> bool {
+        self.hold(vreg, reg, true);
+        self.trace(vreg);
+        let (value, operand) = (&mut self.values[vreg], &mut self.operands[index]);
+        operand.set_place(Place::Reg(reg));
+        value.def_reg = Some(reg);
+        if value.cursor == 0 {
+            operand.flags |= RegFlags::DEAD;
+            return false;
+        }
+        if value.related {
+            self.expect_relatives_in(vreg, reg);
+        }
+        true
+    }
+
+    /// Makes the other arguments of the phi that `vreg` feeds head for `reg` too.
+    pub fn expect_relatives_in(&mut self, vreg: VReg, reg: PReg) {
+        if let Some(phi) = self.values[vreg].feeds.expand()
+            && self.values.preferred(phi).is_empty()
+        {
+            self.values[phi].home = Some(reg);
+        }
+    }
+
+    #[inline(always)]
+    fn trace(&mut self, vreg: VReg) {
+        if self.has_traced && self.func.vregs[vreg].traced {
+            self.record.safepoints.trace(vreg);
+        }
     }
 
     /// Frees the occupied register `reg`, and forgets its value.
     #[inline(always)]
     pub fn release(&mut self, reg: PReg) {
-        self.live.values[self.holders[reg.index()]].reg = None;
-        self.occupied -= reg;
-        self.dirty -= reg;
+        self.values[self.table[reg]].reg = None;
+        self.table.vacate(reg);
+    }
+
+    #[inline(always)]
+    pub fn release_all(&mut self, regs: RegSet) {
+        regs.iter().for_each(|reg| self.values[self.table[reg]].reg = None);
+        self.table.vacate(regs);
     }
 
     /// Frees the occupied register `reg`, whose value is still needed.
     pub fn evict(&mut self, reg: PReg) {
-        let vreg = self.holders[reg.index()];
-        if !self.revise_loops(vreg) && self.dirty.contains(reg) {
-            let value = &mut self.live.values[vreg];
+        let vreg = self.table[reg];
+        if !self.revise_loops(vreg) && self.table.dirty.contains(reg) {
+            let value = &mut self.values[vreg];
             value.store_cost += self.frequency;
             value.spilled = true;
             let store = value.copy(Location::Reg(reg), value.memory(vreg));
@@ -236,14 +281,13 @@ impl Walk<'_> {
     /// Whether `vreg` is needed after the uses that have been passed.
     #[inline(always)]
     pub fn lives_on(&self, vreg: VReg) -> bool {
-        let value = &self.live.values[vreg];
-        self.live.uses[value.cursor as usize].block == self.block
-            || self.live.is_live_out(value, self.block, self.block_end)
+        let value = &self.values[vreg];
+        self.uses[value.cursor as usize].block == self.block || self.live_out.contains(value)
     }
 
     #[inline]
     pub fn bank(&self, vreg: VReg) -> RegSet {
-        self.machine.allocatable[self.live.values[vreg].class as usize]
+        self.machine.allocatable[self.values[vreg].class as usize]
     }
 
     pub fn new_stamp(&mut self) -> u32 {

@@ -4,7 +4,9 @@ use davit_tests::fuzz::{Target, Worker};
 use std::process::Command;
 
 fn passes(name: &str, cases: u64) {
-    let mut worker = Worker::new(Command::new(env!("CARGO_BIN_EXE_fuzz-worker")));
+    let mut command = Command::new(env!("CARGO_BIN_EXE_fuzz"));
+    command.arg("--worker");
+    let mut worker = Worker::new(command);
     let outcome = Target::named(name).expect("the target exists").run(&mut worker, 0..cases);
     assert_eq!(outcome.unwrap_or_else(|error| panic!("{error}")), cases);
 }

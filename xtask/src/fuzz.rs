@@ -1,50 +1,24 @@
-//! `cargo xtask fuzz`: judges generated cases until one fails or the time is up.
+//! `cargo xtask fuzz`: hands over to the fuzzer in `tests`, so that other commands need not build its oracles.
 
+use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::time::{Duration, Instant, SystemTime};
 
-use clap::builder::{PossibleValue, PossibleValuesParser};
-use davit_tests::fuzz::{self, TARGETS, Worker};
+use anyhow::Context;
+
+use crate::tool::checkout;
 
 /// What to fuzz, and for how long.
 #[derive(clap::Args)]
+#[command(disable_help_flag = true)]
 pub struct Args {
-    /// The target; all of them in turn if omitted
-    #[arg(value_parser = targets())]
-    target: Option<String>,
-    /// How long to run each target; 0 runs one case
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    seconds: u64,
-    /// The seed of the first case, from which the others count up [default: from the clock]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// Be the child process that judges the cases
-    #[arg(long, hide = true)]
-    worker: bool,
+    /// [TARGET] [--seconds N] [--seed N]
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<String>,
 }
 
-fn targets() -> PossibleValuesParser {
-    PossibleValuesParser::new(
-        TARGETS.iter().map(|target| PossibleValue::new(target.name).help(target.summary)),
-    )
-}
-
-/// Runs the chosen targets, and stops at the first failure.
+/// Builds the fuzzer and becomes it.
 pub fn run(args: Args) -> anyhow::Result<()> {
-    if args.worker {
-        return Ok(fuzz::serve()?);
-    }
-    let mut command = Command::new(std::env::current_exe()?);
-    command.args(["fuzz", "--worker"]);
-    let mut worker = Worker::new(command);
-    let first = args.seed.unwrap_or(SystemTime::UNIX_EPOCH.elapsed()?.as_micros() as u64);
-    for target in TARGETS.iter().filter(|target| args.target.as_ref().is_none_or(|name| name == target.name))
-    {
-        let start = Instant::now();
-        let in_time = |&count: &u64| count == 0 || start.elapsed() < Duration::from_secs(args.seconds);
-        let passed =
-            target.run(&mut worker, (0..).take_while(in_time).map(|count| first.wrapping_add(count)))?;
-        println!("{}: {passed} passed, from seed {first}", target.name);
-    }
-    Ok(())
+    let mut cargo = Command::new("cargo");
+    cargo.args(["run", "--release", "--quiet", "--package", "davit-tests", "--bin", "fuzz", "--"]);
+    Err(cargo.args(args.arguments).current_dir(checkout()).exec()).context("cannot start `cargo`")
 }

@@ -86,6 +86,12 @@ impl Template {
         }
     }
 
+    /// 0x40 if one of these register numbers is a byte register that without REX would be ah, ch, dh or bh.
+    #[inline(always)]
+    pub fn needs_rex(&self, reg: u8, rm: u8) -> u8 {
+        u8::from(self.byte_operands & (u8::from(reg >= 4) | u8::from(rm >= 4) << 1) != 0) << 6
+    }
+
     fn bytes(self, byte_operands: u8) -> Self {
         Self { byte_operands, ..self }
     }

@@ -43,7 +43,7 @@ impl From<PReg> for Rm {
     }
 }
 
-/// Room for the longest instruction, with a power of two as its size so that masked indices need no check.
+/// Room for the longest instruction, and for the last of the eight-byte stores that write it.
 const WINDOW: usize = 32;
 
 /// Collects one function's instructions. Branches take no space until [`Assembler::finish`] sizes them.
@@ -55,47 +55,41 @@ pub struct Assembler {
     branches: branches::Branches,
 }
 
-struct Window<'a> {
-    bytes: &'a mut [u8; WINDOW],
-    len: usize,
-}
+/// Up to eight bytes, the first lowest.
+#[derive(Clone, Copy)]
+struct Piece(u64, usize);
 
-impl Window<'_> {
+impl Piece {
+    const EMPTY: Self = Self(0, 0);
+
     #[inline(always)]
-    fn put(&mut self, byte: u8, wanted: bool) {
-        self.bytes[self.len % WINDOW] = byte;
-        self.len += usize::from(wanted);
+    fn after(self, byte: u8, wanted: bool) -> Self {
+        if wanted { Self(self.0 << 8 | u64::from(byte), self.1 + 1) } else { self }
     }
 
+    /// This with the opcode and all that precedes it. `extensions` holds REX's R, X and B, and 0x40 to insist on REX.
     #[inline(always)]
-    fn put_le(&mut self, value: i64, len: u8) {
-        let at = self.len % 16;
-        self.bytes[at..at + 8].copy_from_slice(&value.to_le_bytes());
-        self.len += usize::from(len);
-    }
-
-    /// Everything up to the opcode. `extensions` holds REX's R, X and B, and 0x40 to insist on REX.
-    #[inline(always)]
-    fn head(&mut self, template: &Template, extensions: u8, second: u8, opcode: u8) {
-        if template.vex {
-            let implied =
-                [0x66, 0xf3, 0xf2].iter().position(|&p| p == template.prefix).map_or(0, |i| i as u8 + 1);
-            let last = (!second & 15) << 3 | implied;
-            if template.map == 1 && template.wide | extensions & 3 == 0 {
-                self.put(0xc5, true);
-                self.put((!extensions & 4) << 5 | last, true);
-            } else {
-                self.put(0xc4, true);
-                self.put((!extensions & 7) << 5 | template.map, true);
-                self.put(template.wide << 4 | last, true);
-            }
-        } else {
-            self.put(template.prefix, template.prefix != 0);
-            self.put(0x40 | template.wide | extensions, template.wide | extensions != 0);
-            self.put(0x0f, template.map != 0);
-            self.put(0x34 + 2 * template.map, template.map > 1);
+    fn after_head(self, template: &Template, extensions: u8, second: u8, opcode: u8) -> Self {
+        let (piece, rex) = (self.after(opcode, true), template.wide | extensions);
+        if template.map | template.prefix == 0 {
+            return piece.after(0x40 | rex, rex != 0);
         }
-        self.put(opcode, true);
+        if !template.vex {
+            let escaped =
+                piece.after(0x34 + 2 * template.map, template.map > 1).after(0x0f, template.map != 0);
+            return escaped.after(0x40 | rex, rex != 0).after(template.prefix, template.prefix != 0);
+        }
+        let implied =
+            [0x66, 0xf3, 0xf2].iter().position(|&p| p == template.prefix).map_or(0, |i| i as u8 + 1);
+        let last = (!second & 15) << 3 | implied;
+        if template.map == 1 && template.wide | extensions & 3 == 0 {
+            piece.after((!extensions & 4) << 5 | last, true).after(0xc5, true)
+        } else {
+            piece
+                .after(template.wide << 4 | last, true)
+                .after((!extensions & 7) << 5 | template.map, true)
+                .after(0xc4, true)
+        }
     }
 }
 
@@ -132,10 +126,8 @@ impl Assembler {
     #[inline]
     pub fn short(&mut self, form: Form, size: u8, reg: PReg, imm: i64) {
         let template = self.template(form, size);
-        let mut out = self.window();
-        out.head(template, number(reg) >> 3, 0, template.opcode | reg.0 & 7);
-        out.put_le(imm, template.imm_len);
-        self.len += out.len;
+        let head = Piece::EMPTY.after_head(template, number(reg) >> 3, 0, template.opcode | reg.0 & 7);
+        self.put(head, Piece(imm as u64, template.imm_len.into()));
     }
 
     /// A form of [`Operands::Rm`].
@@ -154,11 +146,8 @@ impl Assembler {
         } else if template.with_one != 0 && imm == 1 {
             (template.opcode, template.imm_len) = (template.with_one, 0);
         } else if template.with_accumulator != 0 && rm == Rm::Reg(RAX) {
-            let mut out = self.window();
-            out.head(&template, 0, 0, template.with_accumulator);
-            out.put_le(imm.into(), template.imm_len);
-            self.len += out.len;
-            return;
+            let head = Piece::EMPTY.after_head(&template, 0, 0, template.with_accumulator);
+            return self.put(head, Piece(imm as u64, template.imm_len.into()));
         }
         self.encode(&template, template.digit, 0, rm, imm);
     }
@@ -220,9 +209,10 @@ impl Assembler {
     }
 
     /// Appends bytes as they are.
+    #[inline]
     pub fn data(&mut self, bytes: &[u8]) {
         for chunk in bytes.chunks(WINDOW) {
-            self.window().bytes[..chunk.len()].copy_from_slice(chunk);
+            self.window()[..chunk.len()].copy_from_slice(chunk);
             self.len += chunk.len();
         }
     }
@@ -235,11 +225,19 @@ impl Assembler {
     }
 
     #[inline(always)]
-    fn window(&mut self) -> Window<'_> {
+    fn window(&mut self) -> &mut [u8; WINDOW] {
         if self.bytes.len() < self.len + WINDOW {
             self.grow();
         }
-        Window { bytes: self.bytes[self.len..].first_chunk_mut().expect("the buffer has just grown"), len: 0 }
+        self.bytes[self.len..].first_chunk_mut().expect("the buffer has just grown")
+    }
+
+    #[inline(always)]
+    fn put(&mut self, first: Piece, second: Piece) {
+        let window = self.window();
+        window[..8].copy_from_slice(&first.0.to_le_bytes());
+        window[first.1 % 16..][..8].copy_from_slice(&second.0.to_le_bytes());
+        self.len += first.1 + second.1;
     }
 
     #[cold]
@@ -247,31 +245,35 @@ impl Assembler {
         self.bytes.resize(2 * self.len + 8 * WINDOW, 0);
     }
 
+    #[inline(always)]
     fn encode(&mut self, template: &Template, reg: u8, second: u8, rm: Rm, imm: i32) {
-        // Without REX, byte registers 4 to 7 would be ah, ch, dh and bh.
-        let needs_rex =
-            |flag: u8, number: u8| u8::from(template.byte_operands & flag != 0 && number >= 4) << 6;
-        let (extensions, field) = (reg >> 3 << 2 | needs_rex(1, reg), (reg & 7) << 3);
-        let start = self.len;
-        let mut out = self.window();
-        let mut label = None;
         match rm {
-            Rm::Reg(rm) => {
-                out.head(
-                    template,
-                    extensions | number(rm) >> 3 | needs_rex(2, number(rm)),
-                    second,
-                    template.opcode,
-                );
-                out.put(0xc0 | field | rm.0 & 7, true);
-            }
+            Rm::Reg(rm) => self.encode_registers(template, reg, second, number(rm), imm),
+            _ => self.encode_memory(template, reg, second, &rm, imm),
+        }
+    }
+
+    fn encode_registers(&mut self, template: &Template, reg: u8, second: u8, rm: u8, imm: i32) {
+        let extensions = reg >> 3 << 2 | rm >> 3 | template.needs_rex(reg, rm);
+        let head = Piece((0xc0 | (reg & 7) << 3 | rm & 7).into(), 1).after_head(
+            template,
+            extensions,
+            second,
+            template.opcode,
+        );
+        self.put(head, Piece(imm as u64, template.imm_len.into()));
+    }
+
+    fn encode_memory(&mut self, template: &Template, reg: u8, second: u8, rm: &Rm, imm: i32) {
+        let (extensions, field) = (reg >> 3 << 2 | template.needs_rex(reg, 0), (reg & 7) << 3);
+        let is_like = |reg: PReg, like: PReg| reg.0 & 7 == like.0;
+        let (head, displacement, len) = match *rm {
             Rm::Mem { base, index, displacement } => {
-                let is_like = |reg: PReg, like: PReg| reg.0 & 7 == like.0;
                 let (base, index) = match (base, index) {
                     // An absent base costs four bytes of displacement, and rbp or r13 as a base costs one.
                     (None, Some((reg, 1))) => (Some(reg), None),
                     (None, Some((reg, 2))) => (Some(reg), Some((reg, 1))),
-                    (Some(base), Some((index, 1))) if displacement == 0 && is_like(base, RBP) => {
+                    (Some(base), Some((index, 1))) if is_like(base, RBP) && displacement == 0 => {
                         (Some(index), Some((base, 1)))
                     }
                     other => other,
@@ -279,34 +281,38 @@ impl Assembler {
                 let (index_number, scale) =
                     index.map_or((RSP.0, 0), |(reg, scale)| (number(reg), scale.trailing_zeros() as u8));
                 let base_number = base.map_or(RBP.0, number);
-                out.head(
+                let wide = u8::from(i8::try_from(displacement).is_err());
+                let mode = base.map_or(0, |base| u8::from(displacement != 0 || is_like(base, RBP)) + wide);
+                let len = if base.is_none() { 4 } else { usize::from(mode * mode) };
+                let has_sib = index.is_some() || base.is_none_or(|base| is_like(base, RSP));
+                let sib = Piece::EMPTY.after(scale << 6 | (index_number & 7) << 3 | base_number & 7, has_sib);
+                let operand =
+                    sib.after(mode << 6 | field | if has_sib { RSP.0 } else { base_number & 7 }, true);
+                (
+                    operand.after_head(
+                        template,
+                        extensions | index_number >> 3 << 1 | base_number >> 3,
+                        second,
+                        template.opcode,
+                    ),
+                    displacement,
+                    len,
+                )
+            }
+            _ => {
+                let head = Piece((field | RBP.0).into(), 1).after_head(
                     template,
-                    extensions | index_number >> 3 << 1 | base_number >> 3,
+                    extensions,
                     second,
                     template.opcode,
                 );
-                let (mode, len) = match base {
-                    None => (0, 4),
-                    Some(base) if displacement == 0 && !is_like(base, RBP) => (0, 0),
-                    _ if i8::try_from(displacement).is_ok() => (0x40, 1),
-                    _ => (0x80, 4),
-                };
-                let has_sib = index.is_some() || base.is_none_or(|base| is_like(base, RSP));
-                out.put(mode | field | if has_sib { RSP.0 } else { base_number & 7 }, true);
-                out.put(scale << 6 | (index_number & 7) << 3 | base_number & 7, has_sib);
-                out.put_le(displacement.into(), len);
+                if let Rm::Label(target) = *rm {
+                    self.branches.refer((self.len + head.1) as u32, target, None);
+                }
+                (head, -4 - i32::from(template.imm_len), 4)
             }
-            Rm::Label(target) => {
-                out.head(template, extensions, second, template.opcode);
-                out.put(field | RBP.0, true);
-                label = Some((start + out.len, target));
-                out.put_le(-4 - i64::from(template.imm_len), 4);
-            }
-        }
-        out.put_le(imm.into(), template.imm_len);
-        self.len += out.len;
-        if let Some((at, target)) = label {
-            self.branches.refer(at as u32, target, None);
-        }
+        };
+        let tail = u64::from(displacement as u32) & !(u64::MAX << (8 * len)) | (imm as u64) << (8 * len);
+        self.put(head, Piece(tail, len + usize::from(template.imm_len)));
     }
 }

@@ -36,8 +36,11 @@ pub(super) fn convention_of<'a>(
             "the convention's pinned registers need as many leading parameters of type i64, ptr or ref",
         );
     }
-    let mut jobs = [&convention.pinned, &convention.params[0], &convention.results[0]].into_iter().flatten();
-    if target.frame_pointers && jobs.any(|&reg| reg == RBP) {
+    if target.frame_pointers
+        && [&convention.pinned, &convention.params[0], &convention.results[0]]
+            .iter()
+            .any(|regs| regs.contains(&RBP))
+    {
         return Err("the convention uses rbp, which holds the frame pointer");
     }
     Ok(convention)
@@ -64,7 +67,9 @@ impl Lower<'_> {
         );
         for (index, &ty) in signature.params.iter().enumerate() {
             let place = places.next(ty);
-            incoming.extend(self.buffers.info[index].vreg.map(|vreg| (place, ty, vreg)));
+            if let Some(vreg) = self.info[index].vreg.expand() {
+                incoming.push((place, ty, vreg));
+            }
         }
         self.out.popped = if convention.callee_pops { places.stack_bytes() } else { 0 };
         let defs = self.landing_registers(convention, &incoming);
@@ -82,19 +87,22 @@ impl Lower<'_> {
     }
 
     /// For those of `values` that arrive in allocatable registers: each register, and what is defined in it.
+    #[inline(always)]
     fn landing_registers(
         &mut self,
         convention: &Convention,
         values: &[(Passed, Type, VReg)],
     ) -> SmallVec<[(PReg, VReg); 8]> {
         let allocatable = self.out.machine.allocatable[0] | FLOAT;
-        let landing = |&(place, ty, vreg): &(Passed, Type, VReg)| match place {
-            Passed::Reg(reg) if allocatable.contains(reg) => {
-                Some((reg, if convention.foreign && ty == Type::I32 { self.temp(ty) } else { vreg }))
+        let mut landed = SmallVec::new();
+        for &(place, ty, vreg) in values {
+            if let Passed::Reg(reg) = place
+                && allocatable.contains(reg)
+            {
+                landed.push((reg, if convention.foreign && ty == Type::I32 { self.temp(ty) } else { vreg }));
             }
-            _ => None,
-        };
-        values.iter().filter_map(landing).collect()
+        }
+        landed
     }
 
     /// Completes the `values` that have not `landed` in their own registers.
@@ -125,6 +133,7 @@ impl Lower<'_> {
     }
 
     /// Readies `value` for `place`: stores it if that is in memory, and else adds it to the passed operands.
+    #[inline(always)]
     pub fn pass(
         &mut self,
         convention: &Convention,
@@ -149,6 +158,12 @@ impl Lower<'_> {
         }
     }
 
+    /// Where the results go, in a convention that returns them in memory.
+    pub fn result_pointer(&mut self) -> Operand {
+        let pointer = self.result_pointer.unwrap_or_else(|| self.temp(Type::Ptr));
+        Operand::virt(*self.result_pointer.insert(pointer))
+    }
+
     pub fn ret(&mut self, node: &Node) {
         let (func, convention) = (self.func, self.convention);
         let (mut params, hidden) = Assigner::params(convention, &func.signature().results);
@@ -158,8 +173,7 @@ impl Lower<'_> {
         let mut places = Assigner::results(convention, params.stack_bytes());
         self.buffers.passed.clear();
         if hidden.is_some() {
-            let pointer = Operand::virt(self.result_pointer.unwrap_or_else(|| self.temp(Type::Ptr)));
-            self.result_pointer = pointer.vreg();
+            let pointer = self.result_pointer();
             for (&value, offset) in func.operands(node).iter().zip((0..).step_by(8)) {
                 self.pass(convention, value, Passed::Stack(offset), |offset| {
                     Address::at(pointer, offset as i32)
@@ -199,9 +213,8 @@ impl Lower<'_> {
             }
         };
         let callee = self.callee(node, convention, callee);
-        let is_described = self.during_call().is_some();
         if !node.call_effects().flags.contains(CallFlags::PRESERVES)
-            || is_described
+            || self.during_call().is_some()
             || !self.call_saving(callee, args, &signature.results, inst, |_| ALWAYS)
         {
             self.call_with(callee, args, &signature.results, inst);
@@ -256,47 +269,23 @@ impl Lower<'_> {
         let mut returned = SmallVec::<[_; 4]>::new();
         for (index, &ty) in results.iter().enumerate() {
             let place = places.next(ty);
-            returned.extend(self.buffers.info[inst.index() + index].vreg.map(|vreg| (place, ty, vreg)));
+            if let Some(vreg) = self.info[inst.index() + index].vreg.expand() {
+                returned.push((place, ty, vreg));
+            }
         }
         self.out.outgoing = self.out.outgoing.max(places.stack_bytes());
 
         // Our own pinned registers are not allocated, so any that the call needs or destroys are saved here.
-        let (own, allocatable) =
-            (RegSet::of(&self.convention.pinned), self.out.machine.allocatable[0] | FLOAT);
+        let (own, allocatable) = (self.out.pinned, self.out.machine.allocatable[0] | FLOAT);
         let passed_in: RegSet = self.buffers.passed.iter().map(|entry| entry.0.reg()).collect();
-        let disturbed = (own - convention.survivors()) | (own & passed_in);
-        let saved: SmallVec<[_; 2]> = disturbed
-            .iter()
-            .map(|reg| {
-                (
-                    reg,
-                    self.unary(
-                        Op::Mov,
-                        8,
-                        if self.out.pinned_refs.contains(reg) { Type::Ref } else { Type::Ptr },
-                        Operand::physical(reg),
-                    ),
-                )
-            })
-            .collect();
-        for &(place, operand) in self.buffers.passed.iter().filter(|entry| own.contains(entry.0.reg())) {
-            self.out
-                .lir
-                .build(Op::Mov as u16, 8)
-                .operand(Operand::physical(place.reg()))
-                .operand(operand)
-                .finish();
-        }
+        let survivors = convention.survivors();
+        let disturbed = (own - survivors) | (own & passed_in);
+        let (saved, lent) =
+            if disturbed.is_empty() { Default::default() } else { self.lend_pinned(disturbed) };
 
-        let (defs, clobbers) =
-            (self.landing_registers(convention, &returned), allocatable - convention.survivors());
+        let (defs, clobbers) = (self.landing_registers(convention, &returned), allocatable - survivors);
         let popped = if convention.callee_pops { param_bytes } else { 0 };
         self.out.clobbered = Some(self.out.clobbered.unwrap_or_default() | clobbers);
-        // A bit for each pinned register, in ascending order, that is not ours during the call.
-        let lent = own
-            .iter()
-            .enumerate()
-            .fold(0, |bits, (index, reg)| bits | u8::from(disturbed.contains(reg)) << index);
         let op = if collects { Op::CallSafepoint } else { Op::Call };
         let mut call = self.out.lir.build(op as u16, 8).variant(lent).operand(callee).imm(popped as i32);
         for &(place, operand) in self.buffers.passed.iter().filter(|entry| !own.contains(entry.0.reg())) {
@@ -306,9 +295,45 @@ impl Lower<'_> {
             call = call.operand_as(Role::DEF.fixed(reg), Operand::virt(vreg));
         }
         self.buffers.snapshot.attach(call.operand(Operand::clobbers(clobbers)), snapshot).finish();
-        self.receive(&returned, &defs, |offset| stack(OUTGOING, offset));
+        if defs.len() != returned.len() || convention.foreign {
+            self.receive(&returned, &defs, |offset| stack(OUTGOING, offset));
+        }
         for (reg, vreg) in saved {
             self.op(Op::Mov, 8).operand(Operand::physical(reg)).reg(vreg).finish();
         }
+    }
+
+    /// Saves the `disturbed` pinned registers and puts the arguments in them. Gives the copies, and a bit
+    /// for each pinned register, in ascending order, that is not ours during the call.
+    fn lend_pinned(&mut self, disturbed: RegSet) -> (SmallVec<[(PReg, VReg); 2]>, u8) {
+        let save = |reg| {
+            (
+                reg,
+                self.unary(
+                    Op::Mov,
+                    8,
+                    if self.out.pinned_refs.contains(reg) { Type::Ref } else { Type::Ptr },
+                    Operand::physical(reg),
+                ),
+            )
+        };
+        let saved = disturbed.iter().map(save).collect();
+        for &(place, operand) in self.buffers.passed.iter().filter(|entry| disturbed.contains(entry.0.reg()))
+        {
+            self.out
+                .lir
+                .build(Op::Mov as u16, 8)
+                .operand(Operand::physical(place.reg()))
+                .operand(operand)
+                .finish();
+        }
+        (
+            saved,
+            self.out
+                .pinned
+                .iter()
+                .enumerate()
+                .fold(0, |bits, (index, reg)| bits | u8::from(disturbed.contains(reg)) << index),
+        )
     }
 }

@@ -32,7 +32,7 @@ fn flags_for(cond: IntCond) -> Cond {
 impl Lower<'_> {
     /// Sets the flags, and gives the test that holds if the integer `value` is not zero.
     pub fn test(&mut self, value: Value) -> Test {
-        let (node, info) = (self.func[value], self.buffers.info[value.index()]);
+        let (node, info) = (self.func[value], self.info[value.index()]);
         let is_repeatable = matches!(node.op, Opcode::Icmp | Opcode::Fcmp | Opcode::HasTag | Opcode::IsFloat)
             && (info.uses == 1 || info.epoch <= self.block_epoch || !self.is_wanted(value));
         if is_repeatable {
@@ -48,8 +48,9 @@ impl Lower<'_> {
                 == Some(&node.args[0])
             && self.func[node.args[0]].op.shape() == Shape::Flagged
         {
-            self.buffers.info[node.args[0].index()].absorbed = true;
-            return Test::Simple(self.flagged(node.args[0], &self.func[node.args[0]].clone()));
+            let cond = self.flagged(node.args[0], &self.func[node.args[0]].clone());
+            self.info[node.args[0].index()].is_needed = false;
+            return Test::Simple(cond);
         }
         Test::Simple(self.compare_imm(IntCond::Ne, value, 0))
     }
@@ -176,7 +177,7 @@ impl Lower<'_> {
     /// A comparison as the value 0 or 1.
     pub fn boolean(&mut self, inst: Value, node: &Node) {
         let def = self.def(inst);
-        if self.buffers.info[inst.index()].uses != 1 {
+        if self.info[inst.index()].uses != 1 {
             self.epoch = NO_FOLDING;
         }
         if self.is_float_equality(node) {
@@ -201,8 +202,7 @@ impl Lower<'_> {
         }
         // The tied operand is overwritten, so it had best be one that ends here.
         let is_spare = |value: Value| {
-            self.buffers.info[value.index()].uses == 1 && !self.is_memory(value, size)
-                || self.bits(value).is_some()
+            self.info[value.index()].uses == 1 && !self.is_memory(value, size) || self.bits(value).is_some()
         };
         let swap = is_spare(yes) && !is_spare(no) || self.is_memory(no, size) && !self.is_memory(yes, size);
         if swap {

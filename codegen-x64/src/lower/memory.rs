@@ -78,7 +78,7 @@ impl Lower<'_> {
             [x, y, _] if same_place(y) && combined.op.has(Effects::COMMUTES) => (y, x),
             _ => return None,
         };
-        self.buffers.info[loaded.index()].absorbed = true;
+        self.info[loaded.index()].is_needed = false;
         let spare = 32u32.saturating_sub(8 * store.access().bytes());
         Some((op, self.imm(other).map_or_else(|| self.reg(other), |imm| Operand::imm(imm << spare >> spare))))
     }

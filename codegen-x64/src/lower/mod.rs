@@ -5,6 +5,7 @@
 //! absorbed drop out by themselves. Each instruction's own sequence is written forwards and then reversed.
 
 mod address;
+mod blocks;
 mod call;
 mod condition;
 mod float;
@@ -14,15 +15,17 @@ mod operands;
 mod saving_call;
 mod snapshot;
 mod tagging;
+mod uses;
 
 use crate::opcodes::{Op, descriptors};
 use crate::{CodegenError, Convention, Cpu, Target};
 use cranelift_entity::EntityRef;
-use cranelift_entity::packed_option::PackedOption;
-use davit_ir_core::{self as ssa, Class, Effects, IrError, Node, Opcode, Shape, SlotData, Value};
+
+use davit_ir_core::{self as ssa, Class, IrError, Node, Opcode, Shape, SlotData, Value};
 use davit_ir_lir::{self as lir, InstBuilder, Machine, Operand, OperandKind, RegSet, Span, VReg};
-use davit_ir_ssa::{Body, Flow, Frequencies, fold, refill};
+use davit_ir_ssa::{Body, Flow, Frequencies, fold};
 pub(crate) use saving_call::SavingCall;
+use uses::Info;
 
 /// A function in machine IR, with what the emitter needs besides.
 pub(crate) struct Lowered {
@@ -83,30 +86,13 @@ impl Default for Lowered {
     }
 }
 
-/// What lowering knows of one SSA value.
-#[derive(Clone, Copy, Default)]
-struct Info {
-    /// How many live instructions use it.
-    uses: u32,
-    /// Equal for instructions with no effect and no block boundary between them; higher is earlier.
-    /// For a constant, the scope in which `vreg` is shared.
-    epoch: u32,
-    vreg: PackedOption<VReg>,
-    /// It is emitted as part of a later instruction.
-    absorbed: bool,
-    /// How many of the uses only describe it for an exit, and through how many recovered operations at most.
-    described: u16,
-    depth: u8,
-}
-
 #[derive(Default)]
 pub(crate) struct Buffers {
     info: Vec<Info>,
     frequencies: Frequencies,
     /// The SSA value behind each phi argument.
     arguments: Vec<Value>,
-    /// By rank: the epoch of the block's first instruction, and its edge into the block being set up.
-    blocks: Vec<(u32, u32)>,
+    blocks: Vec<blocks::BlockInfo>,
     passed: Vec<(crate::convention::Passed, Operand)>,
     snapshot: snapshot::Buffers,
 }
@@ -118,6 +104,7 @@ struct Lower<'a> {
     convention: &'a Convention,
     out: &'a mut Lowered,
     buffers: &'a mut Buffers,
+    info: &'a mut [Info],
     /// The epoch of the instruction being lowered, and of the first in its block.
     epoch: u32,
     block_epoch: u32,
@@ -165,8 +152,11 @@ pub(crate) fn lower(
         .map(|pair| *pair.0)
         .collect();
 
-    let flow = body.flow();
+    let (flow, mut info) = (body.flow(), std::mem::take(&mut buffers.info));
+    let has_cold_calls = uses::count(func, &mut info, &mut buffers.blocks);
+    buffers.frequencies.compute_knowing(func, flow, has_cold_calls);
     let mut lower = Lower {
+        info: &mut info,
         func,
         flow,
         target,
@@ -180,10 +170,12 @@ pub(crate) fn lower(
         result_pointer: None,
         error: None,
     };
-    lower.count_uses();
+
     lower.shape_blocks();
     flow.order().iter().enumerate().rev().for_each(|(rank, &block)| lower.block(rank, block));
-    if let Some((value, cause)) = lower.error {
+    let error = lower.error;
+    buffers.info = info;
+    if let Some((value, cause)) = error {
         return Err(fail(Some(value), cause));
     }
     out.lir.reverse_from(0);
@@ -195,120 +187,25 @@ pub(crate) fn lower(
 }
 
 impl Lower<'_> {
-    fn count_uses(&mut self) {
-        let (func, Buffers { info, blocks, .. }) = (self.func, &mut *self.buffers);
-        refill(info, func.nodes.len(), Info::default());
-        refill(blocks, func.layout.len(), (0, 0));
-        // Phis count as live, since the walk would meet some of their operands first.
-        for &block in &func.layout {
-            for &phi in func.phis(block) {
-                func.operands(&func[phi]).iter().for_each(|operand| info[operand.index()].uses += 1);
-            }
-        }
-        let mut epoch = 0;
-        for (rank, &block) in func.layout.iter().enumerate().rev() {
-            for &inst in func.insts(block).iter().rev() {
-                let node = &func[inst];
-                let essential = node.is_essential();
-                epoch += u32::from(
-                    essential && (node.op != Opcode::Load || node.access().has(ssa::MemFlags::VOLATILE)),
-                );
-                info[inst.index()].epoch = epoch;
-                let flagged = matches!(node.op.shape(), Shape::Flagged) && info[inst.index() + 1].uses != 0;
-                let own = info[inst.index()];
-                if (essential || flagged || own.uses != 0) && node.op != Opcode::Phi {
-                    func.operands(node).iter().for_each(|operand| info[operand.index()].uses += 1);
-                    if node.op.has(Effects::DESCRIBES) || snapshot::is_recovered(func, node, own) {
-                        for operand in func.operands(node) {
-                            let info = &mut info[operand.index()];
-                            info.described = info.described.saturating_add(1);
-                            info.depth = info.depth.max(if node.op.has(Effects::DESCRIBES) {
-                                0
-                            } else {
-                                own.depth + 1
-                            });
-                        }
-                    }
-                }
-            }
-            blocks[rank].0 = epoch;
-        }
-    }
-
-    /// Makes the blocks, edges and phis.
-    fn shape_blocks(&mut self) {
-        let (func, flow) = (self.func, self.flow);
-        self.buffers.frequencies.compute(func, flow);
-        let lir = &mut self.out.lir;
-        for &block in flow.order() {
-            let (from, first) = (lir.blocks.next_key(), lir.edges.len());
-            for (to, _) in func.edges(&func[func.terminator(block)]) {
-                lir.edges.push(lir::EdgeData { from, to: lir::Block::new(flow.rank(to)), args: 0 });
-            }
-            let (frequency, cold) =
-                (self.buffers.frequencies.of(block), self.buffers.frequencies.is_cold(block));
-            lir.blocks.push(lir::BlockData {
-                succs: Span::new(first..lir.edges.len()),
-                frequency,
-                cold,
-                ..Default::default()
-            });
-        }
-        lir.link_preds();
-
-        self.buffers.arguments.clear();
-        for (rank, &block) in flow.order().iter().enumerate() {
-            let (here, first) = (lir::Block::new(rank), self.out.lir.phis.len());
-            for &phi in func.phis(block) {
-                if self.buffers.info[phi.index()].uses != 0 {
-                    let vreg = self.def(phi);
-                    self.out.lir.phis.push(vreg);
-                }
-            }
-            let (lir, Buffers { arguments, blocks, info, .. }) = (&mut self.out.lir, &mut *self.buffers);
-            let count = lir.phis.len() - first;
-            if count == 0 {
-                continue;
-            }
-            lir.blocks[here].phis = Span::new(first..first + count);
-            for &edge in &lir.preds[lir.blocks[here].preds.range()] {
-                let edge = &mut lir.edges[edge];
-                edge.args = arguments.len() as u32;
-                blocks[edge.from.index()].1 = edge.args;
-                arguments.resize(arguments.len() + count, Value::MISSING);
-            }
-            for (index, &phi) in func.phis(block).iter().filter(|phi| info[phi.index()].uses != 0).enumerate()
-            {
-                for (from, value) in func.incoming(&func[phi]) {
-                    arguments[blocks[flow.rank(from)].1 as usize + index] = value;
-                }
-            }
-        }
-        self.out.lir.phi_args.resize(self.buffers.arguments.len(), VReg::new(0));
-    }
-
     fn block(&mut self, rank: usize, block: ssa::Block) {
         let (func, start) = (self.func, self.out.lir.insts.len());
-        self.block_epoch = self.buffers.blocks[rank].0;
+        let blocks::BlockInfo { epoch, phis, .. } = self.buffers.blocks[rank];
+        self.block_epoch = epoch;
         self.scope = 1 + self.flow.loop_header(block).map_or(rank, |header| self.flow.rank(header)) as u32;
-        let insts = func.insts(block);
-        for (index, &inst) in insts.iter().enumerate().rev() {
-            let (node, info) = (&func[inst], self.buffers.info[inst.index()]);
-            if node.op == Opcode::Phi {
-                break;
-            }
-            let flag_wanted =
-                || matches!(node.op.shape(), Shape::Flagged) && self.is_wanted(Value::new(inst.index() + 1));
-            if info.absorbed || !(info.vreg.is_some() || node.is_essential() || flag_wanted()) {
+        let mut insts = &func.insts(block)[phis as usize..];
+        let mut edges = Some(self.out.lir.blocks[lir::Block::new(rank)].succs);
+        while let Some(&inst) = insts.split_off_last() {
+            let info = &self.info[inst.index()];
+            if !info.is_needed {
                 continue;
             }
             let first = self.out.lir.insts.len();
-            (self.epoch, self.earlier) = (info.epoch, &insts[..index]);
+            (self.epoch, self.earlier) = (info.epoch, insts);
             self.out.lir.origin = func.positions[inst.index()].0;
-            if node.op.has(Effects::ENDS) {
-                self.pass_phi_arguments(lir::Block::new(rank));
+            if let Some(edges) = edges.take() {
+                self.pass_phi_arguments(edges);
             }
-            self.instruction(inst, node);
+            self.instruction(inst, &func[inst]);
             self.out.lir.reverse_from(first);
         }
         if rank == 0 {
@@ -319,15 +216,7 @@ impl Lower<'_> {
         self.out.lir.blocks[lir::Block::new(rank)].insts = Span::new(start..self.out.lir.insts.len());
     }
 
-    fn pass_phi_arguments(&mut self, block: lir::Block) {
-        for edge in self.out.lir.succs(block) {
-            let edge = self.out.lir.edges[edge];
-            for index in (edge.args as usize..).take(self.out.lir.blocks[edge.to].phis.len()) {
-                self.out.lir.phi_args[index] = self.exact(self.buffers.arguments[index]);
-            }
-        }
-    }
-
+    #[inline(always)]
     fn instruction(&mut self, inst: Value, node: &Node) {
         use Opcode::*;
         match node.op {

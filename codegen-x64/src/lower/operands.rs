@@ -4,7 +4,7 @@ use super::Lower;
 use crate::opcodes::Op;
 use cranelift_entity::EntityRef;
 use davit_ir_core::{MemFlags, Node, Opcode, TrapCode, Type, Value};
-use davit_ir_lir::{Address, InstBuilder, InstData, Operand, OperandKind, RegClass, VReg};
+use davit_ir_lir::{Address, InstBuilder, InstData, Operand, OperandKind, RegClass, VReg, VRegData};
 use davit_ir_ssa::fold::possible_bits;
 
 /// A source operand.
@@ -55,13 +55,42 @@ impl WithSource for InstBuilder<'_> {
 
 /// The size at which arithmetic on `ty` is done.
 #[inline]
-pub(super) fn size(ty: Type) -> u8 {
-    ty.bytes().max(4) as u8
+pub(super) const fn size(ty: Type) -> u8 {
+    if ty.bytes() < 4 { 4 } else { ty.bytes() as u8 }
 }
 
 #[inline]
-pub(super) fn class(ty: Type) -> RegClass {
+pub(super) const fn class(ty: Type) -> RegClass {
     if ty.is_float() { RegClass::Float } else { RegClass::Int }
+}
+
+/// The virtual register for each type.
+const REGISTERS: [VRegData; 1 + Type::ALL.len()] = {
+    let (mut table, mut i) = ([VRegData::new(RegClass::Int, 8, false); 1 + Type::ALL.len()], 0);
+    while i < Type::ALL.len() {
+        let ty = Type::ALL[i];
+        table[ty as usize] = VRegData::new(class(ty), size(ty), matches!(ty, Type::Ref));
+        i += 1;
+    }
+    table
+};
+
+/// Whether a use of a value with this opcode always reads the register that its instruction defines.
+#[inline(always)]
+fn is_ordinary(op: Opcode) -> bool {
+    use Opcode::*;
+    const ORDINARY: [bool; Opcode::ALL.len()] = {
+        let (mut table, mut i) = ([false; Opcode::ALL.len()], 0);
+        while i < table.len() {
+            table[i] = !matches!(
+                Opcode::ALL[i],
+                Const | DataAddr | SlotAddr | Param | Embedded | PtrAdd | Untag | Trunc | ZExt
+            );
+            i += 1;
+        }
+        table
+    };
+    ORDINARY[op as usize]
 }
 
 #[inline]
@@ -71,26 +100,32 @@ pub(super) fn trap_of(access: &Node) -> u16 {
 
 impl Lower<'_> {
     /// A register for an intermediate result.
-    #[inline]
+    #[inline(always)]
     pub fn temp(&mut self, ty: Type) -> VReg {
-        let vreg = self.out.lir.vreg(class(ty), size(ty));
-        self.out.lir.vregs[vreg].traced = ty == Type::Ref;
-        vreg
+        self.out.lir.vregs.push(REGISTERS[ty as usize])
     }
 
     /// The register that the instruction for `value` defines.
-    #[inline]
+    #[inline(always)]
     pub fn def(&mut self, value: Value) -> VReg {
-        self.buffers.info[value.index()].vreg.expand().unwrap_or_else(|| {
-            let vreg = self.temp(self.func.ty(value));
-            self.buffers.info[value.index()].vreg = vreg.into();
-            vreg
-        })
+        self.info[value.index()].vreg.expand().unwrap_or_else(|| self.want(value))
+    }
+
+    #[inline(never)]
+    fn want(&mut self, value: Value) -> VReg {
+        let node = &self.func[value];
+        if node.op == Opcode::Proj {
+            self.info[node.args[0].index()].is_needed = true;
+        }
+        let vreg = self.temp(node.ty);
+        let info = &mut self.info[value.index()];
+        (info.vreg, info.is_needed) = (vreg.into(), true);
+        vreg
     }
 
     #[inline]
     pub fn is_wanted(&self, value: Value) -> bool {
-        self.buffers.info[value.index()].vreg.is_some()
+        self.info[value.index()].vreg.is_some()
     }
 
     #[inline]
@@ -99,8 +134,13 @@ impl Lower<'_> {
     }
 
     /// `value` in a virtual register of its own size.
-    #[inline]
+    #[inline(always)]
     pub fn exact(&mut self, value: Value) -> VReg {
+        if is_ordinary(self.func[value].op) { self.def(value) } else { self.made_at_use(value) }
+    }
+
+    #[inline(never)]
+    fn made_at_use(&mut self, value: Value) -> VReg {
         match self.func[value].op {
             Opcode::Const | Opcode::DataAddr | Opcode::SlotAddr | Opcode::Param | Opcode::Embedded => {
                 self.floating(value)
@@ -122,10 +162,10 @@ impl Lower<'_> {
     fn floating(&mut self, value: Value) -> VReg {
         let node = &self.func[value];
         if let Some(bits) = self.bits(value) {
-            if self.buffers.info[value.index()].epoch != self.scope {
+            if self.info[value.index()].epoch != self.scope {
                 let vreg = self.constant(node.ty, bits).into();
-                self.buffers.info[value.index()] =
-                    super::Info { epoch: self.scope, vreg, ..self.buffers.info[value.index()] };
+                self.info[value.index()] =
+                    super::uses::Info { epoch: self.scope, vreg, ..self.info[value.index()] };
             }
         } else if node.op == Opcode::SlotAddr {
             let vreg = self.temp(node.ty);
@@ -154,18 +194,23 @@ impl Lower<'_> {
     }
 
     /// A virtual register whose low bits are `value`. It may be wider, with anything above.
-    #[inline]
+    #[inline(always)]
     pub fn low(&mut self, value: Value) -> VReg {
+        if is_ordinary(self.func[value].op) { self.def(value) } else { self.look_through(value) }
+    }
+
+    #[inline(never)]
+    fn look_through(&mut self, value: Value) -> VReg {
         let node = &self.func[value];
         match node.op {
             Opcode::Trunc => self.exact(node.args[0]),
             Opcode::ZExt if self.func.ty(node.args[0]) == Type::I32 => self.clean(node.args[0]),
-            _ => self.exact(value),
+            _ => self.made_at_use(value),
         }
     }
 
     /// A virtual register that holds `value`, with a zero upper half if that is an `i32`.
-    #[inline]
+    #[inline(always)]
     pub fn clean(&mut self, value: Value) -> VReg {
         let node = &self.func[value];
         match node.op {
@@ -200,7 +245,7 @@ impl Lower<'_> {
     /// The node of `value`, if it has the opcode `op`, is in this block and has no other use.
     #[inline]
     pub fn sole(&self, value: Value, op: Opcode) -> Option<Node> {
-        let (node, info) = (self.func[value], &self.buffers.info[value.index()]);
+        let (node, info) = (self.func[value], &self.info[value.index()]);
         // One use by a `trunc` or `zext` can stand for many, which have then asked for the register.
         (node.op == op && info.uses == 1 && info.vreg.is_none() && info.epoch <= self.block_epoch)
             .then_some(node)
@@ -210,7 +255,7 @@ impl Lower<'_> {
     #[inline]
     pub fn foldable(&self, value: Value) -> Option<Node> {
         self.sole(value, Opcode::Load).filter(|load| {
-            self.buffers.info[value.index()].epoch == self.epoch && !load.access().has(MemFlags::VOLATILE)
+            self.info[value.index()].epoch == self.epoch && !load.access().has(MemFlags::VOLATILE)
         })
     }
 
@@ -223,7 +268,7 @@ impl Lower<'_> {
     /// Makes the foldable load `value` part of the current instruction.
     pub fn absorb(&mut self, value: Value) -> Source {
         let load = self.func[value];
-        self.buffers.info[value.index()].absorbed = true;
+        self.info[value.index()].is_needed = false;
         Source::Memory(
             self.address(load.args[0], load.offset()),
             load.access().has(MemFlags::TRAPS).then(|| self.func.positions[value.index()].0),

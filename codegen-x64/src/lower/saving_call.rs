@@ -77,7 +77,7 @@ impl Lower<'_> {
         let regs: SmallVec<_> = self.buffers.passed.iter().map(|entry| entry.0.reg()).collect();
         let destroyed = ((GENERAL | FLOAT) - convention.survivors()) | RegSet::of(&regs);
         self.out.clobbered = Some(self.out.clobbered.unwrap_or_default() | destroyed);
-        let def = result.and_then(|_| self.buffers.info[inst.index()].vreg.expand());
+        let def = result.and_then(|_| self.info[inst.index()].vreg.expand());
         let (result, Callee { headroom, collects, .. }) = (def.and(result).map(Passed::reg), callee);
         self.out.saving_calls.push(SavingCall { symbol, regs, result, destroyed, headroom, collects });
 

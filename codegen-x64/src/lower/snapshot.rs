@@ -7,7 +7,7 @@ use super::{Info, Lower};
 use crate::opcodes::Op;
 use crate::tables::Token;
 use cranelift_entity::EntityRef;
-use davit_ir_core::{Effects, Function, Node, Note, Opcode, Shape, Value};
+use davit_ir_core::{Effects, Function, Node, Note, Opcode, Shape, Type, Value};
 use davit_ir_lir::{InstBuilder, Operand, OperandKind, Role, Span};
 use indexmap::IndexMap;
 
@@ -94,6 +94,11 @@ impl Lower<'_> {
                 resume.function.into(),
             ]);
         }
+        if node.op.has(Effects::EXITS) && self.convention.returns_in_memory(&func.signature().results) {
+            let pointer = self.result_pointer();
+            self.out.tokens.push(Token::Located.with(0, Type::Ptr, Note::default()));
+            self.buffers.snapshot.kept.push(pointer);
+        }
         let work = &mut self.buffers.snapshot;
         if !work.objects.is_empty() {
             work.objects = IndexMap::default();
@@ -109,7 +114,7 @@ impl Lower<'_> {
     fn describe(&mut self, value: Value, note: Note, expanded: bool) {
         let (func, node) = (self.func, &self.func[value]);
         let is_composite = node.op == Opcode::Object
-            || is_recovered(func, node, self.buffers.info[value.index()])
+            || is_recovered(func, node, self.info[value.index()])
             || self.root_of(value).is_some();
         let (bits, work, tokens) = (self.bits(value), &mut self.buffers.snapshot, &mut self.out.tokens);
         let token = |kind: Token, payload| kind.with(payload, node.ty, note);

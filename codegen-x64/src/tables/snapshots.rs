@@ -45,7 +45,8 @@ pub struct DecodedSnapshot {
     pub reason: Reason,
     /// The source position of its instruction.
     pub position: SourcePos,
-    /// The values. An object is here once, however often it is referred to.
+    /// The values. An object is here once, however often it is referred to. For an exit of a function that
+    /// returns its results in memory, the last is the pointer to that memory.
     pub items: Vec<Item>,
     /// The frames, outermost first.
     pub frames: Vec<DecodedFrame>,
