@@ -92,6 +92,8 @@ opcodes! {
     Shr       "shr"       TIED, Invalidates [] Binary(F::ShrImm, F::ShrImm);
     Sar       "sar"       TIED, Invalidates [] Binary(F::SarImm, F::SarImm);
     Rol       "rol"       TIED, Invalidates [] Binary(F::RolImm, F::RolImm);
+    // A right shift of which only the bits that a rotation gives too are used.
+    ShrLow    "shr_low"   TIED, Invalidates [UNTIES] Special;
     ShlCl     "shl"       TIED_CL, Invalidates [] InPlace(F::ShlCl);
     ShrCl     "shr"       TIED_CL, Invalidates [] InPlace(F::ShrCl);
     SarCl     "sar"       TIED_CL, Invalidates [] InPlace(F::SarCl);

@@ -112,6 +112,8 @@ pub struct EdgeData {
     pub to: Block,
     /// Where its values for the phis of `to` start in [`Function::phi_args`].
     pub args: u32,
+    /// How often it is expected to be taken in one call.
+    pub frequency: f32,
 }
 
 /// A virtual register.

@@ -47,7 +47,8 @@ bitflags::bitflags! {
         const TIED = 1 << 3;
         /// Must be in one given register.
         const FIXED = 1 << 4;
-        /// A use that can be read from its spill slot, and from the constant pool if it is a constant.
+        /// A use that can be read from its spill slot, and from the constant pool if it is a constant;
+        /// but only if the value has at least as many bytes as the instruction's size.
         const ANY = 1 << 5;
         /// A use that is not read: the value stays alive, wherever it is, and is never loaded.
         const KEEP = 1 << 6;

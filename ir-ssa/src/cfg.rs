@@ -20,7 +20,15 @@ impl Iterator for Successors<'_> {
     fn next(&mut self) -> Option<Block> {
         self.inline.next().or_else(|| self.listed.next().map(|edge| edge.0))
     }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let len = self.inline.len() + self.listed.len();
+        (len, Some(len))
+    }
 }
+
+impl ExactSizeIterator for Successors<'_> {}
 
 /// The blocks that a traversal has seen.
 pub struct Visited(Vec<bool>);

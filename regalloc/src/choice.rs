@@ -103,10 +103,11 @@ impl Walk<'_> {
     }
 
     /// How far off the next use of `vreg` is, in instructions, stretched if that use is rarely reached.
+    #[inline]
     pub fn distance(&self, vreg: VReg) -> f32 {
         let value = &self.values[vreg];
         let (start, end) = self.record.loops.last().map_or((0, u32::MAX), |l| (l.start, l.end));
-        if value.related && !self.next_real_use(value).1 {
+        if self.live.reading(value.cursor).rarity < 0.0 && !self.next_real_use(value).1 {
             return IDLE / 16.0;
         }
         let (mut best, mut cursor) = (f32::MAX, value.cursor);
@@ -120,9 +121,9 @@ impl Walk<'_> {
                 }
                 break;
             }
-            let rarity = self.frequency / self.func.blocks[Block::from_u32(next.block)].frequency;
+            let rarity = self.frequency * next.rarity.abs();
             best = best.min((next.position - self.position + 1) as f32 * rarity.clamp(1.0, 1000.0));
-            if rarity <= 1.0 {
+            if rarity <= 2.5 {
                 break;
             }
             cursor = next.next;
@@ -135,13 +136,7 @@ impl Walk<'_> {
     fn next_real_use<'v>(&'v self, mut value: &'v Value) -> (&'v Use, bool) {
         let mut next = self.live.reading(value.cursor);
         for _ in 0..CHAIN {
-            let ends_block = || {
-                self.func
-                    .blocks
-                    .get(Block::from_bits(next.block))
-                    .is_some_and(|block| block.insts.end == next.position + 1)
-            };
-            let Some(phi) = value.feeds.expand().filter(|_| value.related && ends_block()) else { break };
+            let Some(phi) = value.feeds.expand().filter(|_| next.rarity < 0.0) else { break };
             let phi = &self.values[phi];
             if phi.def <= self.position {
                 return (next, phi.def_reg.is_some() || phi.family != value.family);
@@ -163,10 +158,7 @@ impl Walk<'_> {
                 (around.calls_after, if self.is_resident(vreg) { 1.0 } else { 0.0 })
             }
             _ if next.position == u32::MAX => return 0.0,
-            _ => (
-                next.calls,
-                (self.func.blocks[Block::from_u32(next.block)].frequency / self.frequency).min(1.0),
-            ),
+            _ => (next.calls, (self.frequency * next.rarity.abs()).recip().min(1.0)),
         };
         if survives_calls {
             chance

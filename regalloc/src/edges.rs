@@ -4,7 +4,7 @@ use crate::liveness::Liveness;
 use crate::parallel::Sequencer;
 use crate::table::Table;
 use crate::value::{Value, Values};
-use crate::walk::{Record, edge_frequency};
+use crate::walk::Record;
 use cranelift_entity::EntityRef;
 use davit_ir_lir::*;
 
@@ -13,6 +13,7 @@ struct Ends<'a> {
     source: &'a Table,
     target: &'a Table,
     phis: RegSet,
+    arg_regs: &'a [RegSet],
 }
 
 #[derive(Default)]
@@ -33,7 +34,12 @@ impl Edges {
         for (edge, data) in func.edges.iter() {
             let (first, boundary) = (self.moves.len(), &record.boundaries[data.to.index()]);
             if let Some(target) = record.tables.get(boundary.start as usize) {
-                let ends = Ends { source: record.end_of(data.from), target, phis: boundary.phis };
+                let ends = Ends {
+                    source: record.end_of(data.from),
+                    target,
+                    phis: boundary.phis,
+                    arg_regs: &record.arg_regs[data.args as usize..],
+                };
                 self.connect(func, live, &mut slice, edge, ends);
             }
             if self.moves.len() != first {
@@ -50,57 +56,56 @@ impl Edges {
         live: &Liveness,
         values: &mut Values,
         edge: Edge,
-        Ends { source, target, phis }: Ends,
+        Ends { source, target, phis, arg_regs }: Ends,
     ) {
         let data = func.edges[edge];
         let block = &func.blocks[data.to];
         // The source registers whose values may stay dirty, and those whose values must be stored.
         let (mut excused, mut stored) = (RegSet::EMPTY, RegSet::EMPTY);
-        for reg in (target.occupied - phis).iter() {
-            let from = self.fetch(values, source, target[reg], Some(reg), Location::Reg(reg));
+        let passing = target.occupied - phis;
+        let same: RegSet = RegSet(
+            (passing & source.occupied)
+                .iter()
+                .fold(0, |same, reg| same | u32::from(source[reg] == target[reg]) << reg.index()),
+        );
+        excused |= same & target.dirty;
+        for reg in (passing - same).iter() {
+            let from = source.find(target[reg]).map_or(RegSet::EMPTY, RegSet::from);
+            self.fetch(values, target[reg], from, Location::Reg(reg));
             excused |= if target.dirty.contains(reg) { from } else { RegSet::EMPTY };
         }
-        for (&arg, &phi) in func.phi_args[data.args as usize..].iter().zip(&func.phis[block.phis.range()]) {
+        for ((&arg, &from), &phi) in
+            func.phi_args[data.args as usize..].iter().zip(arg_regs).zip(&func.phis[block.phis.range()])
+        {
             let Value { def_reg, weight, family, .. } = values[phi];
-            if let Some(reg) = def_reg {
-                self.fetch(values, source, arg, def_reg, Location::Reg(reg));
+            if let Some(reg) = def_reg.filter(|&reg| !from.contains(reg)) {
+                self.fetch(values, arg, from, Location::Reg(reg));
             }
             if weight == 0.0 || def_reg.is_some_and(|reg| target.dirty.contains(reg)) {
                 continue;
             }
             if values[arg].family == family {
-                stored |= source.find(arg).map_or(RegSet::EMPTY, RegSet::from);
+                stored |= from;
             } else {
-                self.fetch(values, source, arg, None, values[phi].memory(phi));
+                self.fetch(values, arg, from, values[phi].memory(phi));
             }
         }
         for reg in ((source.dirty - excused) | (source.dirty & stored)).iter() {
             let value = &mut values[source[reg]];
             if stored.contains(reg) || live.live_in(data.to.as_u32(), block.insts.start).contains(value) {
                 self.moves.push((value.copy(Location::Reg(reg), value.memory(source[reg])), true));
-                value.store_cost += edge_frequency(func, edge);
+                value.store_cost += data.frequency;
                 value.spilled = true;
             }
         }
     }
 
-    /// Brings `vreg` to `to`, which is the register `reg` if it is one, and gives the register that it was in.
+    /// Brings `vreg` from its register, or from memory if it has none, to `to`.
     #[inline(always)]
-    fn fetch(
-        &mut self,
-        values: &mut Values,
-        source: &Table,
-        vreg: VReg,
-        reg: Option<PReg>,
-        to: Location,
-    ) -> RegSet {
-        if let Some(reg) = reg.filter(|&reg| source.holds(reg, vreg)) {
-            return reg.into();
-        }
-        let (value, from) = (&mut values[vreg], source.find(vreg));
-        value.spilled |= from.is_none() && !value.constant;
-        self.moves.push((value.copy(from.map_or(value.memory(vreg), Location::Reg), to), false));
-        from.map_or(RegSet::EMPTY, RegSet::from)
+    fn fetch(&mut self, values: &mut Values, vreg: VReg, from: RegSet, to: Location) {
+        let value = &mut values[vreg];
+        value.spilled |= from.is_empty() && !value.constant;
+        self.moves.push((value.copy(from.first().map_or(value.memory(vreg), Location::Reg), to), false));
     }
 
     /// Writes the moves into `allocation`, whose slots are assigned.

@@ -59,7 +59,7 @@ impl Families {
             return None;
         }
         let block = Block::from_u32(value.block);
-        let index = func.phis(block).binary_search(&near).ok()?;
+        let index = index_of(func.phis(block), near)?;
         let mut refused = None;
         for &edge in func.preds(block).iter().take(REACH) {
             if let Some(family) = live.values[func.args(edge)[index]].family.expand()
@@ -104,4 +104,11 @@ impl Families {
         }
         true
     }
+}
+
+/// Where `phi` is among `phis`, if they are in ascending order. They mostly have consecutive numbers.
+#[inline]
+pub fn index_of(phis: &[VReg], phi: VReg) -> Option<usize> {
+    let guess = phi.as_u32().wrapping_sub(phis.first()?.as_u32()) as usize;
+    if phis.get(guess) == Some(&phi) { Some(guess) } else { phis.binary_search(&phi).ok() }
 }

@@ -23,6 +23,8 @@ pub struct Use {
     pub reading: u32,
     /// The number of calls from this position on.
     pub calls: u32,
+    /// One over the block's frequency; negative if the use passes the value to a phi.
+    pub rarity: f32,
 }
 
 #[derive(Clone, Copy)]
@@ -53,6 +55,7 @@ pub struct Liveness {
     globals: Vec<(VReg, u32)>,
     /// The outermost loops after the current block, latest first.
     loops: Vec<(u32, u32)>,
+    open: Vec<(u32, u32)>,
     words: usize,
     /// For each block: the mask of what is live at its start, then at its end, then of what it defines.
     masks: Vec<u64>,
@@ -98,6 +101,7 @@ struct Scan<'a> {
     /// The number of calls passed.
     calls: u32,
     block: u32,
+    rarity: f32,
     lists: &'a mut Liveness,
 }
 
@@ -133,7 +137,10 @@ impl Liveness {
         values.clear();
         values.extend(func.vregs.values().map(Value::new));
         let room = uses.len().max(1 + func.operands.len() + func.phi_args.len());
-        uses.resize(room, Use { position: u32::MAX, block: NO_BLOCK, next: 0, reading: 0, calls: 0 });
+        uses.resize(
+            room,
+            Use { position: u32::MAX, block: NO_BLOCK, next: 0, reading: 0, calls: 0, rarity: 1.0 },
+        );
         refill(
             &mut self.blocks,
             func.blocks.len(),
@@ -145,8 +152,16 @@ impl Liveness {
         self.loops.clear();
         (self.call_clobbers, self.irreducible) = (RegSet::EMPTY, false);
         let slice = Values(values.values_mut().into_slice());
-        let mut scan =
-            Scan { func, values: slice, uses: &mut uses, used: 0, calls: 0, block: 0, lists: self };
+        let mut scan = Scan {
+            func,
+            values: slice,
+            uses: &mut uses,
+            used: 0,
+            calls: 0,
+            block: 0,
+            rarity: 1.0,
+            lists: self,
+        };
         func.blocks.iter().rev().for_each(|(block, data)| scan.block(block, data));
         (self.values, self.uses) = (values, uses);
         self.assign_bits(func);
@@ -182,7 +197,8 @@ impl Liveness {
         self.words = self.next_bit.len().div_ceil(64);
     }
 
-    fn solve(&mut self, func: &Function) {
+    /// Starts the masks with what each block defines and uses.
+    fn seed(&mut self, func: &Function) {
         let words = self.words;
         refill(&mut self.masks, 3 * words * func.blocks.len(), 0);
         let at = |block: u32, mask: usize| (3 * block as usize + mask) * words;
@@ -201,53 +217,46 @@ impl Liveness {
                 cursor = used.next;
             }
         }
+    }
+
+    fn solve(&mut self, func: &Function) {
+        let words = self.words;
+        let at = |block: u32, mask: usize| (3 * block as usize + mask) * words;
+        self.seed(func);
         self.sweep(func);
-        if self.loops.is_empty() {
-            return;
-        }
 
         // What enters a loop's header is live throughout the loop, if it has no other entry.
-        self.loops.clear();
-        for block in func.blocks.keys() {
-            let number = block.as_u32();
-            while self.loops.pop_if(|l| l.1 < number).is_some() {}
-            if let Some(&(header, _)) = self.loops.last() {
-                self.irreducible |= func.edges[func.preds(block)[0]].from.as_u32() < header;
-            }
-            if self.blocks[block.index()].loop_end != NO_BLOCK {
-                self.loops.push((number, self.blocks[block.index()].loop_end));
-            }
-        }
-        if self.irreducible {
-            while self.sweep(func) {}
-            return;
-        }
-        self.loops.clear();
-        for number in 0..func.blocks.len() as u32 {
-            while self.loops.pop_if(|l| l.1 < number).is_some() {}
-            if let Some(&(header, _)) = self.loops.last() {
+        let (mut open, outermost) = (std::mem::take(&mut self.open), std::mem::take(&mut self.loops));
+        for number in outermost.iter().flat_map(|&(header, end)| header..=end) {
+            while open.pop_if(|around| !(around.0..=around.1).contains(&number)).is_some() {}
+            if let Some(&(header, _)) = open.last() {
+                let first_edge = func.preds[func.blocks[Block::from_u32(number)].preds.start as usize];
+                self.irreducible |= func.edges[first_edge].from.as_u32() < header;
                 self.merge(at(number, IN), at(header, IN));
             }
             if self.blocks[number as usize].loop_end != NO_BLOCK {
-                self.loops.push((number, self.blocks[number as usize].loop_end));
+                open.push((number, self.blocks[number as usize].loop_end));
             }
-            if let Some(&(header, _)) = self.loops.last() {
-                self.merge(at(number, OUT), at(header, IN));
-            }
+            self.merge(at(number, OUT), at(open[open.len() - 1].0, IN));
+        }
+        open.clear();
+        (self.open, self.loops) = (open, outermost);
+        if self.irreducible {
+            self.seed(func);
+            while self.sweep(func) {}
         }
     }
 
     /// Carries liveness backwards through every block once, and says whether anything changed.
     fn sweep(&mut self, func: &Function) -> bool {
-        let (words, mut changed) = (self.words, false);
-        for block in func.blocks.keys().rev() {
-            let base = 3 * words * block.index();
+        let (words, masks, mut changed) = (self.words, &mut self.masks[..], false);
+        for (number, block) in func.blocks.as_values_slice().iter().enumerate().rev() {
+            let edges = &func.edges.as_values_slice()[block.succs.range()];
             for word in 0..words {
-                let out = func
-                    .succs(block)
-                    .fold(0, |out, edge| out | self.masks[3 * words * func.edges[edge].to.index() + word]);
-                changed |= std::mem::replace(&mut self.masks[base + OUT * words + word], out) != out;
-                self.masks[base + word] |= out & !self.masks[base + DEFINED * words + word];
+                let out = edges.iter().fold(0, |out, edge| out | masks[3 * words * edge.to.index() + word]);
+                let own = &mut masks[3 * words * number + word..=(3 * number + DEFINED) * words + word];
+                changed |= std::mem::replace(&mut own[OUT * words], out) != out;
+                own[IN] |= out & !own[DEFINED * words];
             }
         }
         changed
@@ -265,12 +274,12 @@ impl Scan<'_> {
     #[inline(always)]
     fn block(&mut self, block: Block, data: &BlockData) {
         let func = self.func;
-        self.block = block.as_u32();
+        (self.block, self.rarity) = (block.as_u32(), data.frequency.recip());
         self.lists.blocks[block.index()].calls_after = self.calls;
         for edge in &func.edges.as_values_slice()[data.succs.range()] {
             let phis = func.phis(edge.to);
             for (&arg, &phi) in func.phi_args[edge.args as usize..].iter().zip(phis) {
-                let value = self.used(arg, data.insts.end - 1, data.frequency, true);
+                let value = self.used(arg, data.insts.end - 1, data.frequency, -self.rarity, true);
                 value.related = true;
                 if value.feeds.is_none() || data.frequency > value.tally {
                     (value.feeds, value.tally) = (phi.into(), data.frequency);
@@ -320,7 +329,7 @@ impl Scan<'_> {
                 continue;
             }
             let (is_last, inherited) = (self.values[vreg].cursor == 0, wishes.take());
-            let value = self.used(vreg, position, frequency, !operand.has(RegFlags::KEEP));
+            let value = self.used(vreg, position, frequency, self.rarity, !operand.has(RegFlags::KEEP));
             if operand.has(RegFlags::FIXED) {
                 value.home = Some(operand.reg());
             } else if let (true, Some(inherited)) = (is_last, inherited) {
@@ -330,7 +339,7 @@ impl Scan<'_> {
     }
 
     #[inline(always)]
-    fn used(&mut self, vreg: VReg, position: u32, frequency: f32, reads: bool) -> &mut Value {
+    fn used(&mut self, vreg: VReg, position: u32, frequency: f32, rarity: f32, reads: bool) -> &mut Value {
         let (value, block, calls) = (&mut self.values[vreg], self.block, self.calls);
         if value.cursor == 0 {
             (value.end, value.block, value.calls_after) = (position, block, calls);
@@ -339,7 +348,7 @@ impl Scan<'_> {
         value.weight += if reads { frequency } else { f32::MIN_POSITIVE };
         let next = std::mem::replace(&mut value.cursor, self.used);
         let reading = if reads { self.used } else { self.uses[next as usize].reading };
-        self.uses[self.used as usize] = Use { position, block, next, reading, calls };
+        self.uses[self.used as usize] = Use { position, block, next, reading, calls, rarity };
         value
     }
 

@@ -80,7 +80,11 @@ impl Walk<'_> {
             let (weight, vreg) = self.record.candidates[index];
             let value = &self.values[vreg];
             let (class, is_phi) = (value.class as usize, value.phi && value.block == self.block);
-            let calls = if is_phi { demand.calls.min(self.calls_around(header, vreg)) } else { demand.calls };
+            let calls = if is_phi && demand.calls > 0.0 {
+                demand.calls.min(self.calls_around(header, vreg))
+            } else {
+                demand.calls
+            };
             let is_safe = value.reg.is_some_and(|reg| self.safe.contains(reg));
             let needs_safety = calls > 0.25 * entered
                 && !value.constant
@@ -158,29 +162,26 @@ impl Walk<'_> {
         });
     }
 
-    /// Tallies the uses in the loop, one level of inner loops included, and lists the values from outside.
+    /// Tallies the uses in the loop, apart from inner loops, which make their own choice, and lists the values from outside.
     /// What a phi's family does counts for the family.
     fn scan_loop(&mut self, header: Block, last: u32, stamp: u32) -> Demand {
         self.record.candidates.clear();
-        let (mut demand, mut number, mut inner_end) = (Demand::default(), header.as_u32(), None);
+        let (mut demand, mut number, start) = (Demand::default(), header.as_u32(), self.position);
         while number <= last {
             let loop_end = self.live.blocks[number as usize].loop_end;
             if loop_end != NO_BLOCK && number != header.as_u32() {
-                if inner_end.is_some_and(|end| number <= end) {
-                    let calls =
-                        |block: u32| self.live.calls[self.live.blocks[block as usize].calls_after as usize];
-                    demand.calls += ((calls(number - 1) - calls(loop_end)) as f32).min(self.frequency);
-                    number = loop_end + 1;
-                    continue;
-                }
-                inner_end = Some(loop_end);
+                let calls =
+                    |block: u32| self.live.calls[self.live.blocks[block as usize].calls_after as usize];
+                demand.calls += ((calls(number - 1) - calls(loop_end)) as f32).min(self.frequency);
+                number = loop_end + 1;
+                continue;
             }
-            let block = Block::from_u32(number);
-            let frequency = self.func.blocks[block].frequency.min(self.frequency);
-            for inst in self.func.insts_of(block) {
-                let is_call = self.func.descriptor(inst).has(Traits::CALLS);
+            let block = &self.func.blocks[Block::from_u32(number)];
+            let frequency = block.frequency.min(self.frequency);
+            for inst in &self.func.insts.as_values_slice()[block.insts.range()] {
+                let is_call = self.func.descriptors[usize::from(inst.opcode)].has(Traits::CALLS);
                 demand.calls += if is_call { frequency } else { 0.0 };
-                for operand in &self.operands[self.func.insts[inst].operands()] {
+                for operand in &self.operands[inst.operands()] {
                     let Some(vreg) = operand.vreg().filter(|_| !operand.has(RegFlags::KEEP)) else {
                         continue;
                     };
@@ -188,7 +189,7 @@ impl Walk<'_> {
                     if fixed && !is_call && 4.0 * frequency > self.frequency {
                         demand.fixed |= operand.reg();
                     }
-                    if value.def < self.position {
+                    if value.def < start {
                         // Reading memory or making a constant in place is nearly as good as a register.
                         let share = match (value.constant, fixed) {
                             (true, true) => continue,
@@ -233,12 +234,14 @@ impl Walk<'_> {
             let value = &self.values[vreg];
             value.def >= self.position || value.constant || live_in.contains(value)
         });
-        candidates.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        candidates.sort_unstable_by_key(|&(weight, vreg)| {
+            u64::from(!weight.to_bits()) << 32 | u64::from(vreg.as_u32())
+        });
     }
 
     /// The frequency of the calls that `phi` lives across, or the value that comes back to it.
     fn calls_around(&self, header: Block, phi: VReg) -> f32 {
-        let back = self.func.preds(header).last().zip(self.func.phis(header).binary_search(&phi).ok());
+        let back = self.func.preds(header).last().zip(crate::families::index_of(self.func.phis(header), phi));
         let after_def = back.map_or(0.0, |(&edge, index)| {
             let arg = &self.values[self.func.args(edge)[index]];
             let calls = |block: usize| self.live.calls[self.live.blocks[block].calls_after as usize];

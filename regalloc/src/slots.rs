@@ -35,7 +35,8 @@ impl Slots {
                 .filter(|entry| entry.1.spilled)
                 .map(|(vreg, v)| (v.def + u32::from(!v.phi), vreg)),
         );
-        self.spilled.sort_unstable();
+        self.spilled
+            .sort_unstable_by_key(|&(position, vreg)| u64::from(position) << 32 | u64::from(vreg.as_u32()));
         // A family's founder is defined first; its range is stretched over the spilled members'.
         for &(_, vreg) in &self.spilled {
             let value = &mut live.values[vreg];

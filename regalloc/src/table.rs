@@ -17,11 +17,6 @@ impl Table {
     }
 
     #[inline]
-    pub fn holds(&self, reg: PReg, vreg: VReg) -> bool {
-        self.occupied.contains(reg) && self[reg] == vreg
-    }
-
-    #[inline]
     pub fn find(&self, vreg: VReg) -> Option<PReg> {
         self.occupied.iter().find(|&reg| self[reg] == vreg)
     }

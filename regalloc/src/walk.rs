@@ -36,7 +36,10 @@ pub struct Record {
     pub loops: Vec<Loop>,
     pub residents: Vec<Resident>,
     pub candidates: Vec<(f32, VReg)>,
-    pub phi_stats: Vec<crate::merge::PhiStats>,
+    pub arrivals: Vec<crate::merge::Arrival>,
+    pub applicants: Vec<crate::merge::Applicant>,
+    /// The register, if any, of each phi argument at the end of its edge's source.
+    pub arg_regs: Vec<RegSet>,
     pub loads: Vec<Move>,
     pub safepoints: crate::safepoints::Safepoints,
     /// The operands that only keep their values.
@@ -94,6 +97,7 @@ pub fn run(
     record.residents.clear();
     record.safepoints.clear();
     record.kept.clear();
+    record.arg_regs.resize(func.phi_args.len(), RegSet::EMPTY);
     refill(
         &mut record.boundaries,
         func.blocks.len(),
@@ -169,8 +173,9 @@ impl Walk<'_> {
     #[inline(always)]
     fn leave(&mut self, block: Block, data: &BlockData) {
         for edge in &self.func.edges.as_values_slice()[data.succs.range()] {
-            for &arg in &self.func.phi_args[edge.args as usize..][..self.func.blocks[edge.to].phis.len()] {
-                let value = &mut self.values[arg];
+            for index in (edge.args as usize..).take(self.func.blocks[edge.to].phis.len()) {
+                let value = &mut self.values[self.func.phi_args[index]];
+                self.record.arg_regs[index] = value.reg.map_or(RegSet::EMPTY, RegSet::from);
                 (value.cursor, value.last_use) = (self.uses[value.cursor as usize].next, self.position);
             }
         }
@@ -294,13 +299,4 @@ impl Walk<'_> {
         self.stamp += 1;
         self.stamp
     }
-}
-
-/// Roughly how often `edge` is taken.
-#[inline]
-pub fn edge_frequency(func: &Function, edge: Edge) -> f32 {
-    let EdgeData { from, to, .. } = func.edges[edge];
-    let source = &func.blocks[from];
-    let share = if to <= from { source.frequency } else { source.frequency / source.succs.len() as f32 };
-    share.min(func.blocks[to].frequency)
 }

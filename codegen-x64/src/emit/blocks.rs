@@ -5,9 +5,15 @@ use crate::encode::{Cond, Form, Label};
 use crate::opcodes::{OPS, Op, Test};
 use cranelift_entity::EntityRef;
 use davit_ir_lir::*;
+use davit_ir_ssa::refill;
 
 /// Returns that are rarer than this share an epilogue.
 const RARE_RETURN: f32 = 0.2;
+
+/// Edges that are rarer than this, relative to their source, are kept out of the way.
+const RARE_EDGE: f32 = 0.01;
+/// The most instructions that are copied to the end of one block.
+const COPY_BUDGET: usize = 12;
 
 /// Blocks have the first labels.
 fn label_of(block: Block) -> Label {
@@ -17,46 +23,58 @@ fn label_of(block: Block) -> Label {
 impl Emitter<'_> {
     pub fn blocks(&mut self) {
         self.order_blocks();
-        let (func, moves) = (self.func, &self.allocation.moves[..]);
         self.prologue();
-        let mut cursor = 0;
         for index in 0..self.b.order.len() {
             let (block, next) = (self.b.order[index], self.b.order.get(index + 1).copied());
-            let span = func.blocks[block].insts;
             self.align_loop(block);
             self.b.asm.bind(label_of(block));
             self.note(|_| format!("{block}:"));
-            self.zero_flag = None;
-            if func.blocks[block].cold || moves.get(cursor).is_some_and(|entry| entry.0.as_u32() < span.start)
-            {
-                cursor = moves.partition_point(|entry| entry.0.as_u32() < span.start);
-            }
-            for inst in func.insts_of(block) {
-                while let Some(&(_, copy)) = moves.get(cursor).filter(|entry| entry.0 == inst) {
-                    self.note(|listing| listing.copy(copy).to_string());
-                    self.copy(copy, func.descriptor(inst).flags == FlagsEffect::Reads);
-                    cursor += 1;
-                }
-                self.note(|listing| listing.inst(inst).to_string());
-                if inst.as_u32() + 1 == span.end {
-                    self.terminator(block, inst, next);
-                } else {
-                    self.instruction(inst);
-                }
+            self.copy_budget = COPY_BUDGET;
+            let mut pending = Some(block);
+            while let Some(block) = pending {
+                pending = self.block(block, next);
             }
         }
+    }
+
+    /// Emits the code of `block`, and gives the block of which a copy is to follow, if any.
+    #[inline(always)]
+    fn block(&mut self, block: Block, next: Option<Block>) -> Option<Block> {
+        let (func, span) = (self.func, self.func.blocks[block].insts);
+        let mut moves = &self.allocation.moves[self.b.first_moves[block.index()] as usize..];
+        self.zero_flag = None;
+        for (position, data) in (span.start..).zip(&func.insts.as_values_slice()[span.range()]) {
+            let inst = Inst::from_u32(position);
+            while let [(at, copy), rest @ ..] = moves
+                && *at == inst
+            {
+                self.note(|listing| listing.copy(*copy).to_string());
+                self.copy(*copy, func.descriptor(inst).flags == FlagsEffect::Reads);
+                moves = rest;
+            }
+            self.note(|listing| listing.inst(inst).to_string());
+            if position + 1 != span.end {
+                self.instruction(inst, data);
+            }
+        }
+        self.terminator(block, Inst::from_u32(span.end - 1), next)
     }
 
     fn order_blocks(&mut self) {
         let (func, allocation) = (self.func, self.allocation);
         self.b.forwards.clear();
         self.b.forwards.extend(func.blocks.keys());
-        let mut moves = allocation.moves.iter().rev().peekable();
+        refill(&mut self.b.first_moves, func.blocks.len() + 1, allocation.moves.len() as u32);
+        let mut moves = &allocation.moves[..];
         for (block, data) in func.blocks.iter().rev() {
             self.b.asm.label();
-            let has_moves =
-                std::iter::from_fn(|| moves.next_if(|entry| entry.0.as_u32() >= data.insts.start)).count()
-                    != 0;
+            while let [rest @ .., last] = moves
+                && last.0.as_u32() >= data.insts.start
+            {
+                moves = rest;
+            }
+            self.b.first_moves[block.index()] = moves.len() as u32;
+            let has_moves = self.b.first_moves[block.index() + 1] as usize != moves.len();
             let edge = Edge::from_u32(data.succs.start);
             if data.insts.len() == 1
                 && func.insts[Inst::from_u32(data.insts.start)].opcode == Op::Jump as u16
@@ -105,7 +123,7 @@ impl Emitter<'_> {
         label
     }
 
-    fn terminator(&mut self, block: Block, inst: Inst, next: Option<Block>) {
+    fn terminator(&mut self, block: Block, inst: Inst, next: Option<Block>) -> Option<Block> {
         let (data, first) = (&self.func.insts[inst], Edge::from_u32(self.func.blocks[block].succs.start));
         match OPS[usize::from(data.opcode)].0 {
             Op::Jump => return self.take(first, next),
@@ -133,6 +151,7 @@ impl Emitter<'_> {
             }
         }
         self.fill_gap(next);
+        None
     }
 
     /// How much is lost if `edge` is the one that the conditional jump takes.
@@ -140,7 +159,7 @@ impl Emitter<'_> {
         let EdgeData { from, to, .. } = self.func.edges[edge];
         let has_moves = !self.allocation.on_edge(edge).is_empty();
         match () {
-            _ if self.func.blocks[to].cold && !self.func.blocks[from].cold => 0,
+            _ if self.func.edges[edge].frequency < RARE_EDGE * self.func.blocks[from].frequency => 0,
             _ if to <= from && has_moves => 5,
             _ if Some(self.destination(edge)) == next => 4,
             _ if has_moves => 3,
@@ -148,12 +167,48 @@ impl Emitter<'_> {
         }
     }
 
-    /// Takes `edge` unconditionally.
-    fn take(&mut self, edge: Edge, next: Option<Block>) {
+    /// Takes `edge` unconditionally, by falling through, by a jump, or by the copy of the block that it gives.
+    fn take(&mut self, edge: Edge, next: Option<Block>) -> Option<Block> {
         self.edge_moves(edge);
-        if Some(self.destination(edge)) != next {
-            self.b.asm.jump(None, label_of(self.destination(edge)));
-            self.fill_gap(next);
+        let to = self.destination(edge);
+        if Some(to) == next {
+            return None;
+        }
+        if let Some(cost) = self.cost_of_copy(edge, to).filter(|&cost| cost <= self.copy_budget) {
+            self.copy_budget -= cost;
+            self.note(|_| format!("{to}, copied:"));
+            return Some(to);
+        }
+        self.b.asm.jump(None, label_of(to));
+        self.fill_gap(next);
+        None
+    }
+
+    /// The number of instructions in `block`, if a copy of it would spare a loop's `edge` its jump: the block
+    /// dispatches through a table, or leads straight to one that does.
+    fn cost_of_copy(&self, edge: Edge, block: Block) -> Option<usize> {
+        let (func, data) = (self.func, &self.func.blocks[block]);
+        let last = |block: Block| &func.insts[Inst::from_u32(func.blocks[block].insts.end - 1)];
+        let cost = data.insts.len()
+            + (self.b.first_moves[block.index() + 1] - self.b.first_moves[block.index()]) as usize;
+        if cost > COPY_BUDGET
+            || data.frequency < 4.0
+            || func.blocks[func.edges[edge].from].cold
+            || !self.lowered.snapshots.is_empty()
+        {
+            return None;
+        }
+        let dispatches = |block| {
+            last(block).opcode == Op::Switch as u16
+                && self.is_one_table(func.operands[last(block).first as usize + 1])
+        };
+        let onward = Edge::from_u32(data.succs.start);
+        match OPS[usize::from(last(block).opcode)].0 {
+            Op::Switch => dispatches(block).then_some(cost),
+            Op::Jump => {
+                dispatches(self.destination(onward)).then(|| cost + self.allocation.on_edge(onward).len())
+            }
+            _ => None,
         }
     }
 

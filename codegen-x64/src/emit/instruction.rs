@@ -13,9 +13,8 @@ fn immediate(operand: Operand) -> Option<i32> {
 }
 
 impl Emitter<'_> {
-    #[inline]
-    pub fn instruction(&mut self, inst: Inst) {
-        let data = &self.func.insts[inst];
+    #[inline(always)]
+    pub fn instruction(&mut self, inst: Inst, data: &InstData) {
         let (operands, size) = (&self.func.operands[data.operands()], data.size);
         let (op, pattern) = OPS[usize::from(data.opcode)];
         match pattern {
@@ -97,6 +96,10 @@ impl Emitter<'_> {
                 self.store(RegClass::Float, size, target, rest[0].reg());
             }
             Op::Add => self.add(data, operands),
+            Op::ShrLow => match (operands[0].reg(), operands[1].reg(), operands[2].payload as i32) {
+                (def, source, count) if def == source => self.b.asm.with_imm(Form::ShrImm, size, def, count),
+                (def, source, count) => self.b.asm.binary_imm(Form::Rorx, size, def, source, count),
+            },
             Op::CmpImm => {
                 let (source, rest) = self.rm(operands);
                 self.may_trap(data);

@@ -2,7 +2,7 @@
 //!
 //! Blocks keep their order, except that cold ones go last and empty ones go. The moves of an edge that
 //! does not fall through wait for the next gap after an unconditional jump, so they stay within reach of a
-//! short branch. Traps, jump tables and constants follow the code.
+//! short branch. An interpreter's dispatch is copied into its handlers. Traps, jump tables and constants follow the code.
 
 mod blocks;
 mod exits;
@@ -27,6 +27,10 @@ pub(crate) struct Buffers {
     /// By block: the block that really runs when control goes there.
     forwards: Vec<Block>,
     order: Vec<Block>,
+    /// By block, and one more: where its moves start.
+    first_moves: Vec<u32>,
+    /// By switch: its jump table, if it is nothing more and that has been made.
+    tables: Vec<Option<Label>>,
     /// The edges whose moves are still to be emitted.
     stubs: Vec<(Label, Edge)>,
     traps: Vec<(Label, Site, u32)>,
@@ -49,6 +53,8 @@ impl Default for Buffers {
             frame: Frame::default(),
             forwards: Vec::new(),
             order: Vec::new(),
+            first_moves: Vec::new(),
+            tables: Vec::new(),
             stubs: Vec::new(),
             traps: Vec::new(),
             entries: Vec::new(),
@@ -73,6 +79,8 @@ struct Emitter<'a> {
     depth: u32,
     /// The shared epilogue, once there is one.
     epilogue: Option<Label>,
+    /// How many more instructions may be copied to the end of this block.
+    copy_budget: usize,
     /// The register and size whose value the zero flag describes, and where the instruction that set it ends.
     zero_flag: Option<(PReg, u8, Mark)>,
 }
@@ -89,6 +97,7 @@ pub(crate) fn emit(
     b.asm.reset(lowered.cpu);
     b.frame.lay_out(lowered, allocation)?;
     b.steps.clear();
+    davit_ir_ssa::refill(&mut b.tables, lowered.switches.len(), None);
     code.relocs.clear();
     code.frames.sites.clear();
     code.frames.popped = lowered.popped;
@@ -105,6 +114,7 @@ pub(crate) fn emit(
         annotate,
         depth: 0,
         epilogue: None,
+        copy_budget: 0,
         zero_flag: None,
     };
     emitter.blocks();

@@ -1,8 +1,8 @@
 //! Emits a switch as a binary search whose leaves are short chains of comparisons, or jump tables.
 
 use super::Emitter;
-use crate::encode::{Cond, Form, Rm};
-use davit_ir_lir::{Block, Inst, PReg};
+use crate::encode::{Cond, Form, Label, Rm};
+use davit_ir_lir::{Block, Inst, Operand, PReg};
 
 /// The most cases that are tested one by one.
 const CHAIN: usize = 3;
@@ -19,19 +19,36 @@ struct Subject {
     temps: [PReg; 2],
 }
 
+fn is_dense(cases: &[(u64, u32)]) -> bool {
+    cases.len() > CHAIN && cases[cases.len() - 1].0 - cases[0].0 < SPARSENESS * cases.len() as u64
+}
+
 impl Emitter<'_> {
     pub fn switch(&mut self, block: Block, inst: Inst) {
         let (operands, lowered) = (self.func.operands(inst), self.lowered);
-        self.b.edge_labels.clear();
-        for edge in self.func.succs(block) {
-            let label = self.edge_label(edge);
-            self.b.edge_labels.push(label);
+        let number = operands[1].payload as usize;
+        if self.b.tables[number].is_none() {
+            self.b.edge_labels.clear();
+            for edge in self.func.succs(block) {
+                let label = self.edge_label(edge);
+                self.b.edge_labels.push(label);
+            }
         }
-        let table = &lowered.switches[operands[1].payload as usize];
+        let table = &lowered.switches[number];
         let temps = [operands[2].reg(), operands[3].reg()];
         let subject =
             Subject { value: operands[0].reg(), size: self.func.insts[inst].size, most: table.most, temps };
-        self.search(subject, &lowered.cases[table.cases.range()]);
+        let cases = &lowered.cases[table.cases.range()];
+        if is_dense(cases) {
+            self.b.tables[number] = Some(self.jump_table(subject, cases, self.b.tables[number]));
+        } else {
+            self.search(subject, cases);
+        }
+    }
+
+    /// Whether the switch with this `table` operand is a single jump table, which copies can share.
+    pub fn is_one_table(&self, table: Operand) -> bool {
+        is_dense(&self.lowered.cases[self.lowered.switches[table.payload as usize].cases.range()])
     }
 
     /// Recurses only as deep as the logarithm of the number of cases.
@@ -42,8 +59,8 @@ impl Emitter<'_> {
                 self.b.asm.jump(Cond::E, self.b.edge_labels[successor as usize]);
             }
             self.b.asm.jump(None, self.b.edge_labels[0]);
-        } else if cases[cases.len() - 1].0 - cases[0].0 < SPARSENESS * cases.len() as u64 {
-            self.jump_table(subject, cases);
+        } else if is_dense(cases) {
+            self.jump_table(subject, cases, None);
         } else {
             let ((below, above), upper) = (cases.split_at(cases.len() / 2), self.b.asm.label());
             self.compare(subject, above[0].0);
@@ -70,7 +87,8 @@ impl Emitter<'_> {
         &mut self,
         Subject { value, size, most, temps: [base, entry] }: Subject,
         cases: &[(u64, u32)],
-    ) {
+        made: Option<Label>,
+    ) -> Label {
         let asm = &mut self.b.asm;
         let (first, last) = (if cases[0].0 < 8 { 0 } else { cases[0].0 }, cases[cases.len() - 1].0);
         let covers_all = first == 0 && most <= 2 * last;
@@ -89,7 +107,7 @@ impl Emitter<'_> {
             asm.cmov(Cond::B, 4, entry, index);
             index = entry;
         }
-        let table = asm.label();
+        let table = made.unwrap_or_else(|| asm.label());
         asm.binary(Form::Lea, 8, base, Rm::Label(table));
         asm.binary(
             Form::Movsx64,
@@ -100,10 +118,14 @@ impl Emitter<'_> {
         asm.binary(Form::Add, 8, base, entry);
         asm.unary(Form::JmpRm, 8, base);
 
+        if made.is_some() {
+            return table;
+        }
         let start = self.b.entries.len();
         self.b.entries.resize(start + len as usize, (table, self.b.edge_labels[0]));
         for &(value, successor) in cases {
             self.b.entries[start + (value - first) as usize].1 = self.b.edge_labels[successor as usize];
         }
+        table
     }
 }

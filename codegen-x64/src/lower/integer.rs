@@ -65,11 +65,11 @@ impl Lower<'_> {
             |value| self.sole(value, Opcode::Not).filter(|_| self.has_v3()).map(|not| not.args[0]);
         match (self.func.constant(y), complement(x), complement(y)) {
             (Some(mask @ (0xff | 0xffff | 0xffff_ffff)), ..) => {
-                let x = self.reg(x);
+                let x = self.masked(x, mask).map_or_else(|| self.reg(x), Operand::virt);
                 self.op(Op::Movzx, mask.count_ones() as u8 / 8).reg(def).operand(x).finish();
             }
             (Some(mask @ ..=0xffff_ffff), ..) => {
-                let x = self.low(x);
+                let x = self.masked(x, mask).unwrap_or_else(|| self.low(x));
                 self.binary_into(Op::And, 4, def, x, Operand::imm(node.ty.signed(mask) as i32));
             }
             (None, Some(inverted), _) | (None, _, Some(inverted)) => {
@@ -79,6 +79,17 @@ impl Lower<'_> {
             }
             _ => self.two_address(Op::And, def, node),
         }
+    }
+
+    /// If `value` is a right shift that may as well be a rotation under `mask`, which spares a copy: that.
+    fn masked(&mut self, value: Value, mask: u64) -> Option<VReg> {
+        let shift = self.sole(value, Opcode::UShr).filter(|shift| self.has_v3() && shift.ty.bytes() >= 4)?;
+        let count = self
+            .func
+            .constant(shift.args[1])
+            .filter(|&count| count < shift.ty.bits().into() && mask <= shift.ty.mask() >> count)?;
+        let source = self.low(shift.args[0]);
+        Some(self.binary(Op::ShrLow, shift.ty, source, Operand::imm(count as i32)))
     }
 
     fn multiply(&mut self, def: VReg, node: &Node) {

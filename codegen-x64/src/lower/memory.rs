@@ -26,18 +26,21 @@ impl Lower<'_> {
     pub fn store(&mut self, node: &Node) {
         let (mut value, bytes) = (node.args[1], node.access().bytes() as u8);
         let stored = self.func[value];
-        if stored.op == Opcode::Bitcast
-            && stored.ty.is_float() != self.func.ty(stored.args[0]).is_float()
-            && u32::from(bytes) == stored.ty.bytes()
-        {
-            value = stored.args[0];
-        } else if stored.op == Opcode::And
-            && bytes < 4
-            && self
-                .func
-                .constant(stored.args[1])
-                .is_some_and(|mask| mask.trailing_ones() >= 8 * u32::from(bytes))
-        {
+        let changes_no_stored_bit = match stored.op {
+            Opcode::Bitcast => {
+                stored.ty.is_float() != self.func.ty(stored.args[0]).is_float()
+                    && u32::from(bytes) == stored.ty.bytes()
+            }
+            Opcode::And => {
+                bytes < 4
+                    && self
+                        .func
+                        .constant(stored.args[1])
+                        .is_some_and(|mask| mask.trailing_ones() >= 8 * u32::from(bytes))
+            }
+            _ => false,
+        };
+        if changes_no_stored_bit {
             value = stored.args[0];
         }
         let (op, source) = self.update(node).unwrap_or_else(|| {

@@ -93,6 +93,8 @@ pub(crate) struct Buffers {
     /// The SSA value behind each phi argument.
     arguments: Vec<Value>,
     blocks: Vec<blocks::BlockInfo>,
+    /// By edge: the rank of the block that the phis know it by.
+    sources: Vec<u32>,
     passed: Vec<(crate::convention::Passed, Operand)>,
     snapshot: snapshot::Buffers,
 }
@@ -189,11 +191,12 @@ pub(crate) fn lower(
 impl Lower<'_> {
     fn block(&mut self, rank: usize, block: ssa::Block) {
         let (func, start) = (self.func, self.out.lir.insts.len());
-        let blocks::BlockInfo { epoch, phis, .. } = self.buffers.blocks[rank];
+        let blocks::BlockInfo { epoch, phis, number, .. } = self.buffers.blocks[rank];
+        let Some(number) = number.expand() else { return };
         self.block_epoch = epoch;
         self.scope = 1 + self.flow.loop_header(block).map_or(rank, |header| self.flow.rank(header)) as u32;
         let mut insts = &func.insts(block)[phis as usize..];
-        let mut edges = Some(self.out.lir.blocks[lir::Block::new(rank)].succs);
+        let mut edges = Some(self.out.lir.blocks[number].succs);
         while let Some(&inst) = insts.split_off_last() {
             let info = &self.info[inst.index()];
             if !info.is_needed {
@@ -213,7 +216,7 @@ impl Lower<'_> {
             self.entry();
             self.out.lir.reverse_from(first);
         }
-        self.out.lir.blocks[lir::Block::new(rank)].insts = Span::new(start..self.out.lir.insts.len());
+        self.out.lir.blocks[number].insts = Span::new(start..self.out.lir.insts.len());
     }
 
     #[inline(always)]

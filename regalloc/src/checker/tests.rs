@@ -44,7 +44,12 @@ impl Case {
         let func = &mut self.before;
         let (from, block) = func.blocks.last_mut().unwrap();
         block.succs.end += 1;
-        func.edges.push(EdgeData { from, to: Block::from_u32(to), args: func.phi_args.len() as u32 });
+        func.edges.push(EdgeData {
+            from,
+            to: Block::from_u32(to),
+            args: func.phi_args.len() as u32,
+            frequency: 1.0,
+        });
         func.phi_args.extend(args);
         let first = self.allocation.edge_moves.len();
         self.allocation.edge_moves.extend(moves);

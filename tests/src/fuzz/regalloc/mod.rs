@@ -113,7 +113,12 @@ pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
             cold,
         });
         for &to in &node.succs {
-            func.edges.push(EdgeData { from, to: Block::from_u32(to as u32), args: 0 });
+            func.edges.push(EdgeData {
+                from,
+                to: Block::from_u32(to as u32),
+                args: 0,
+                frequency: func.blocks[from].frequency / node.succs.len() as f32,
+            });
         }
         at_end.push(std::mem::take(&mut values.available));
         arguments.push(args);
