@@ -221,8 +221,17 @@ impl Node {
     /// The [inline operands](Self::inline_operands), filled up with `filler`: for loops that should not branch.
     #[inline(always)]
     pub fn operands_or(&self, filler: Value) -> [Value; 3] {
-        let arity = self.op.arity() % 4 * u8::from(self.op.arity() != LIST);
-        std::array::from_fn(|i| std::hint::select_unpredictable(i < usize::from(arity), self.args[i], filler))
+        let masks = self.op.operand_masks();
+        std::array::from_fn(|i| Value(self.args[i].0 & masks[i] | filler.0 & !masks[i]))
+    }
+
+    /// Replaces each inline operand with what `map` gives for it, without branching. `map` may also be asked for value 0.
+    #[inline(always)]
+    pub fn map_operands(&mut self, map: impl Fn(Value) -> Value) {
+        let masks = self.op.operand_masks();
+        for (arg, mask) in self.args.iter_mut().zip(masks) {
+            arg.0 = arg.0 & !mask | map(Value(arg.0 & mask)).0 & mask;
+        }
     }
 
     /// The range of the pool that holds the operands of a [`Shape::List`] opcode.

@@ -259,6 +259,17 @@ const ARITIES: [u8; COUNT] = {
     table
 };
 
+/// For each opcode, all ones for each field of its node that is a value operand. Padded for quick indexing.
+static OPERAND_MASKS: [[u32; 4]; COUNT] = {
+    let (mut table, mut i) = ([[0; 4]; COUNT], 0);
+    while i < 3 * COUNT {
+        let arity = ARITIES[i / 3];
+        table[i / 3][i % 3] = if arity != LIST && i % 3 < arity as usize { u32::MAX } else { 0 };
+        i += 1;
+    }
+    table
+};
+
 impl Opcode {
     /// The form of its instructions.
     #[inline]
@@ -276,6 +287,11 @@ impl Opcode {
     #[inline]
     pub const fn has(self, effects: Effects) -> bool {
         self.effects().intersects(effects)
+    }
+
+    #[inline(always)]
+    pub(crate) fn operand_masks(self) -> &'static [u32; 4] {
+        &OPERAND_MASKS[self as usize]
     }
 
     #[inline]

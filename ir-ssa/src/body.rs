@@ -32,6 +32,12 @@ pub struct Body {
     edited: bool,
     edges_changed: bool,
     spare_order: Vec<Value>,
+    /// The nodes that have become aliases; `None` if any may have.
+    replaced: Option<Vec<Value>>,
+    /// By value: what it stands for.
+    targets: Vec<Value>,
+    /// Phis that are to start the blocks of these ranks, in ascending order.
+    pub(crate) new_phis: Vec<(u32, Value)>,
     pending: Vec<(u32, bool)>,
     marks: Vec<u32>,
 }
@@ -47,6 +53,9 @@ impl Body {
             edited: false,
             edges_changed: false,
             spare_order: Vec::new(),
+            replaced: None,
+            targets: Vec::new(),
+            new_phis: Vec::new(),
             pending: Vec::new(),
             marks: Vec::new(),
         }
@@ -58,6 +67,8 @@ impl Body {
         self.links.clear();
         self.new_blocks.clear();
         self.pending.clear();
+        self.replaced.get_or_insert_default().clear();
+        self.new_phis.clear();
         (self.edited, self.edges_changed) = (true, false);
     }
 
@@ -75,7 +86,7 @@ impl Body {
 
     /// The function, for edits that the other methods do not cover. The next commit recomputes everything.
     pub fn func_mut(&mut self) -> &mut Function {
-        (self.edited, self.edges_changed) = (true, true);
+        (self.edited, self.edges_changed, self.replaced) = (true, true, None);
         &mut self.func
     }
 
@@ -117,6 +128,7 @@ impl Body {
     pub fn replace(&mut self, old: Value, new: Value) {
         self.edited = true;
         self.func.nodes[old] = Node::unary(Opcode::Alias, self.func.ty(old), new);
+        self.replaced.iter_mut().for_each(|replaced| replaced.push(old));
     }
 
     /// Removes `inst`, whose results nothing that stays may use.
@@ -209,9 +221,7 @@ impl Body {
         }
         if std::mem::take(&mut self.edited) {
             self.place_nodes();
-            for i in 0..self.func.order.len() {
-                self.resolve_operands(self.func.order[i]);
-            }
+            self.resolve_all();
         }
     }
 
@@ -234,6 +244,7 @@ impl Body {
         self.func.layout.extend_from_slice(self.flow.order());
     }
 
+    #[inline]
     fn follow(&mut self, mut value: Value) -> Value {
         loop {
             let Node { op, args: [next, ..], .. } = self.func[value];
@@ -251,10 +262,20 @@ impl Body {
     fn place_nodes(&mut self) {
         let old = std::mem::replace(&mut self.func.order, std::mem::take(&mut self.spare_order));
         let Function { order, nodes, blocks, layout, .. } = &mut self.func;
+        let mut phis = &self.new_phis[..];
         order.clear();
-        for &block in layout.iter() {
-            let start = order.len() as u32;
-            for &inst in &old[blocks[block].range()] {
+        for (rank, &block) in layout.iter().enumerate() {
+            let (start, mut insts) = (order.len() as u32, &old[blocks[block].range()]);
+            while let [(at, phi), rest @ ..] = phis
+                && *at as usize == rank
+            {
+                order.push(*phi);
+                phis = rest;
+            }
+            if self.links.is_empty() && insts.iter().all(|&inst| nodes[inst].op != Opcode::Alias) {
+                order.extend(std::mem::take(&mut insts));
+            }
+            for &inst in insts {
                 match self.links.get(inst.index()) {
                     None | Some(Link { before: NONE, earlier: NONE }) => {
                         if nodes[inst].op != Opcode::Alias {
@@ -283,7 +304,34 @@ impl Body {
             blocks[block] = BlockData { start, end: order.len() as u32 };
         }
         self.links.clear();
+        self.new_phis.clear();
         self.spare_order = old;
+    }
+
+    /// Makes every operand what it stands for. A table does that without a branch for each.
+    fn resolve_all(&mut self) {
+        let all_aliases = || {
+            self.func.nodes.iter().filter(|entry| entry.1.op == Opcode::Alias).map(|entry| entry.0).collect()
+        };
+        let (mut replaced, mut targets) =
+            (self.replaced.take().unwrap_or_else(all_aliases), std::mem::take(&mut self.targets));
+        if !replaced.is_empty() {
+            targets.clear();
+            targets.extend((0..self.func.nodes.len() as u32).map(Value::from_bits));
+            replaced.drain(..).for_each(|alias| targets[alias.index()] = self.resolve(alias));
+            let Function { order, nodes, pool, .. } = &mut self.func;
+            let (nodes, targets) = (nodes.values_mut().into_slice(), &targets[..]);
+            for inst in order.iter() {
+                let node = &mut nodes[inst.index()];
+                match node.list() {
+                    Some(list) => {
+                        pool[list].iter_mut().for_each(|operand| *operand = targets[operand.index()])
+                    }
+                    None => node.map_operands(|operand| targets[operand.index()]),
+                }
+            }
+        }
+        (self.replaced, self.targets) = (Some(replaced), targets);
     }
 
     /// Drops phi operands whose edge is gone, and phis that are left with one.

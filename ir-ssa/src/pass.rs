@@ -15,6 +15,12 @@ pub trait Source: Sync {
     /// Builds the local function `id`. The builder is in its entry block, and the caller finishes it.
     fn build(&self, id: FuncId, builder: &mut Builder) -> Result<(), SourceError>;
 
+    /// Whether the functions come from a compiler that has already removed what is redundant in them.
+    /// Passes that would only do that again then stand aside.
+    fn is_optimized(&self) -> bool {
+        false
+    }
+
     /// Roughly how many instructions `id` has, if that is known without building it.
     fn size_hint(&self, id: FuncId) -> Option<usize> {
         let _ = id;

@@ -21,7 +21,7 @@ use crate::opcodes::{Op, descriptors};
 use crate::{CodegenError, Convention, Cpu, Target};
 use cranelift_entity::EntityRef;
 
-use davit_ir_core::{self as ssa, Class, IrError, Node, Opcode, Shape, SlotData, Value};
+use davit_ir_core::{self as ssa, Class, Effects, IrError, Node, Opcode, Shape, SlotData, Value};
 use davit_ir_lir::{self as lir, InstBuilder, Machine, Operand, OperandKind, RegSet, Span, VReg};
 use davit_ir_ssa::{Body, Flow, Frequencies, fold};
 pub(crate) use saving_call::SavingCall;
@@ -263,6 +263,9 @@ impl Lower<'_> {
                     .finish();
             }
             ZExt | SExt | Trunc => self.resize(inst, node),
+            _ if node.op.has(Effects::GENERATOR) => {
+                self.error = Some((inst, "a generator must be split before it is compiled"))
+            }
             _ => match node.op.shape() {
                 Shape::Unary(Class::Float) | Shape::Binary(Class::Float) => self.float(inst, node),
                 Shape::Convert(..) => self.convert(inst, node),

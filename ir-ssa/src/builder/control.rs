@@ -1,8 +1,9 @@
 //! The builder's blocks, terminators and explicit phis.
 
 use super::{BlockState, Builder, Phase};
-use crate::fold;
+use crate::{Cfg, fold};
 use davit_ir_core::*;
+use petgraph::visit::IntoNeighbors;
 
 impl Builder {
     /// A new, empty block.
@@ -35,6 +36,11 @@ impl Builder {
     /// Ends the block by going to `target`.
     #[inline]
     pub fn jump(&mut self, target: Block) {
+        let is_empty = self.starts.last().is_some_and(|start| start.0 == self.func().nodes.next_key());
+        if is_empty && self.events_before == self.variables.events.len() {
+            self.detours.add(self.current, target);
+        }
+
         self.end(Node::jump(target));
     }
 
@@ -135,10 +141,13 @@ impl Builder {
         let func = &mut self.body.func;
         func.blocks[block].start = func.order.len() as u32;
         func.layout.push(block);
+        self.starts.push((func.nodes.next_key(), block));
+        self.events_before = self.variables.events.len();
         self.states[block.index()] = state;
         (self.current, self.phase) = (block, Phase::InBlock);
     }
 
+    #[inline(always)]
     pub(super) fn end(&mut self, node: Node) {
         if self.during.is_some() {
             self.fail(super::NO_CALL);
@@ -146,12 +155,17 @@ impl Builder {
         if !self.admits(&node) {
             return;
         }
+        self.append(node);
+        self.body.func.blocks[self.current].end = self.body.func.order.len() as u32;
         let mut barred = None;
-        for (target, _) in self.body.func.edges(&node) {
-            match &mut self.states[target.index()] {
-                state @ BlockState::Empty => *state = BlockState::Awaited,
-                state if *state == BlockState::Continuation || target.index() == 0 => barred = Some(target),
-                _ => {}
+        for target in Cfg(&self.body.func).neighbors(self.current) {
+            let state = &mut self.states[target.index()];
+            match *state {
+                BlockState::Empty | BlockState::Awaited => *state = BlockState::Awaited,
+                BlockState::Started | BlockState::Revisited if target.index() != 0 => {
+                    *state = BlockState::Revisited
+                }
+                _ => barred = Some(target),
             }
         }
         if let Some(target) = barred {
@@ -159,8 +173,6 @@ impl Builder {
                 "{target} is the entry block or continues a conditional jump, so no edge may lead to it"
             ));
         }
-        self.append(node);
-        self.body.func.blocks[self.current].end = self.body.func.order.len() as u32;
         self.phase = Phase::BetweenBlocks;
     }
 }

@@ -6,6 +6,7 @@
 
 mod calls;
 mod control;
+mod detours;
 mod generators;
 mod instructions;
 mod phi_placement;
@@ -25,6 +26,8 @@ enum BlockState {
     Empty,
     Awaited,
     Started,
+    /// Started, and then jumped to.
+    Revisited,
     /// Entered by falling out of a conditional jump, and by no other edge.
     Continuation,
 }
@@ -60,6 +63,13 @@ pub struct Builder {
     has_phis: bool,
     has_volatile_pointers: bool,
     homes: Vec<u32>,
+    /// The blocks in the order in which they were filled, each with its first value.
+    starts: Vec<(Value, Block)>,
+    /// The uses of values from other runs, each with its block. No other use can lack its definition.
+    distant_uses: Vec<(Value, Block)>,
+    /// The number of the variables' events when the current block was started.
+    events_before: usize,
+    detours: detours::Detours,
     next_exit: ExitId,
     /// The snapshot for the next call.
     during: Option<Value>,
@@ -97,6 +107,10 @@ impl Builder {
             has_phis: false,
             has_volatile_pointers: false,
             homes: Vec::new(),
+            starts: Vec::new(),
+            distant_uses: Vec::new(),
+            events_before: 0,
+            detours: Default::default(),
             next_exit: ExitId(0),
             during: None,
             safepoint: Value::new(0),
@@ -113,6 +127,9 @@ impl Builder {
         self.variables.clear();
         self.states.clear();
         self.incoming.clear();
+        self.starts.clear();
+        self.distant_uses.clear();
+        self.detours.clear();
         self.has_volatile_pointers = false;
         (self.next_exit, self.during, self.safepoint, self.vectors) =
             (ExitId(0), None, Value::new(0), [None; 2]);
@@ -192,13 +209,23 @@ impl Builder {
             return Err(verify::error(self.func(), Some(Block::new(block)), None, cause));
         }
         verify::check_sizes(self.func())?;
+        if !self.has_phis {
+            self.detours.bypass(&mut self.body.func, &self.states);
+        }
         self.body.analyse();
         if self.has_phis {
             self.complete_phis()?;
         }
         self.placement.run(&self.variables, &mut self.body);
         self.body.commit();
-        verify::check_dominance(&self.body.func, &self.body.flow, &mut self.homes)?;
+        let flow = &self.body.flow;
+        let is_defined = |&(value, at): &(Value, Block)| {
+            let home = self.starts[self.starts.partition_point(|start| start.0 <= value) - 1].1;
+            !flow.is_reachable(at) || flow.dominates(home, at)
+        };
+        if !self.distant_uses.iter().all(is_defined) || self.has_phis {
+            verify::check_dominance(&self.body.func, flow, &mut self.homes)?;
+        }
         self.follow_pointers()
     }
 
@@ -239,8 +266,24 @@ impl Builder {
     #[inline(always)]
     fn admits(&mut self, node: &Node) -> bool {
         match typing::check(&self.body.func, node) {
-            Ok(()) if self.phase == Phase::InBlock => true,
+            Ok(()) if self.phase == Phase::InBlock => {
+                match node.list() {
+                    Some(list) => list.for_each(|index| self.note_use(self.body.func.pool[index])),
+                    None => node.inline_operands().iter().for_each(|&operand| self.note_use(operand)),
+                }
+                true
+            }
             checked => self.reject(node, checked.err()),
+        }
+    }
+
+    #[inline(always)]
+    fn note_use(&mut self, value: Value) {
+        use Opcode::*;
+        if (value < self.run.1)
+            & !matches!(self.body.func[value].op, Const | Param | DataAddr | SlotAddr | Embedded)
+        {
+            self.distant_uses.push((value, self.current));
         }
     }
 

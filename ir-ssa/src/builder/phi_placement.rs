@@ -32,6 +32,9 @@ struct Place {
     /// The value at the start of the block, if `known_for` is the current variable.
     known: Value,
     known_for: u32,
+    /// The value at its end, if the current variable is `written_for`.
+    written: Value,
+    written_for: u32,
 }
 
 #[derive(Default)]
@@ -70,11 +73,7 @@ impl PhiPlacement {
             }
         }
         self.drop_trivial_phis(body);
-        for &(rank, phi) in &self.phis {
-            if body.func[phi].op == Opcode::Phi {
-                body.move_before(body.func.insts(body.flow.order()[rank as usize])[0], phi);
-            }
-        }
+        body.new_phis.append(&mut self.phis);
         // A store may be of another variable's load, so the loads go first.
         self.accesses.sort_by_key(|access| body.func[access.1].op == Opcode::Store);
         for (anchor, access) in self.accesses.drain(..) {
@@ -91,6 +90,8 @@ impl PhiPlacement {
             depth: 0,
             known: Value::MISSING,
             known_for: u32::MAX,
+            written: Value::MISSING,
+            written_for: u32::MAX,
         };
         refill(&mut self.places, flow.order().len(), root);
         let mut tangle = 0..0;
@@ -137,7 +138,13 @@ impl PhiPlacement {
         let reachable = variables.chain(state.last_write).filter(|write| body.flow.is_reachable(write.block));
         self.writes.extend(reachable.map(|write| (body.flow.rank(write.block) as u32, write.value)));
         self.writes.reverse();
-        self.writes.sort_unstable_by_key(|write| write.0);
+        if !self.writes.is_sorted_by_key(|write| write.0) {
+            self.writes.sort_unstable_by_key(|write| write.0);
+        }
+        for &(rank, value) in &self.writes {
+            let place = &mut self.places[rank as usize];
+            (place.written, place.written_for) = (value, self.variable);
+        }
 
         let (first_phi, pool_len) = (self.phis.len(), body.func.pool.len());
         let mut allowed = ALLOWANCE * self.writes.len();
@@ -192,15 +199,22 @@ impl PhiPlacement {
     /// The current variable's value at the start or end of the block `rank`.
     fn lookup(&mut self, body: &mut Body, ty: Type, mut rank: u32, mut at_end: bool) -> Value {
         self.passed.clear();
+        let mut hops = true;
         let value = loop {
+            let mut place = &self.places[rank as usize];
+            if at_end && place.written_for == self.variable {
+                break place.written;
+            } else if place.known_for == self.variable {
+                break place.known;
+            } else if place.span_end == 0 && rank != 0 && std::mem::take(&mut hops) {
+                // Mostly a lone predecessor has the answer, which spares the search.
+                (rank, at_end) = (place.idom, true);
+                continue;
+            }
             let later = self.writes.partition_point(|write| write.0 < rank);
             let next = self.writes.get(later).map_or(u32::MAX, |write| write.0);
-            if at_end && next == rank {
-                break self.writes[later].1;
-            }
             let previous = later.checked_sub(1).map(|i| self.writes[i]);
             let floor = previous.map_or(0, |write| write.0);
-            let mut place = &self.places[rank as usize];
             while place.idom > floor && place.span_end < next {
                 rank = if place.jump > floor && place.jump_span_end < next { place.jump } else { place.idom };
                 place = &self.places[rank as usize];
@@ -230,7 +244,7 @@ impl PhiPlacement {
     /// Replaces phis that have one operand besides themselves. In rank order, one sweep settles all but
     /// those of loops; a few more are enough for code as people write it.
     fn drop_trivial_phis(&mut self, body: &mut Body) {
-        self.phis.sort_unstable();
+        self.phis.sort_unstable_by_key(|&(rank, phi)| u64::from(rank) << 32 | u64::from(phi.as_u32()));
         for _ in 0..3 {
             let before = self.phis.len();
             self.phis.retain(|&(_, phi)| {

@@ -95,6 +95,7 @@ impl Builder {
                 events.push(Event { block: self.current, value, previous });
             }
         }
+        self.note_use(value);
     }
 
     fn first_read(&mut self, variable: Variable) -> Value {

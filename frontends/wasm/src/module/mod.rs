@@ -113,6 +113,11 @@ impl Source for Translation<'_> {
         )?)
     }
 
+    /// Wasm is what compilers emit, not what they take in.
+    fn is_optimized(&self) -> bool {
+        true
+    }
+
     fn size_hint(&self, id: FuncId) -> Option<usize> {
         self.bodies.get(id.index()).map(|body| body.bytes_remaining() / BYTES_PER_INSTRUCTION)
     }
