@@ -20,6 +20,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+pub mod bridge;
 mod code;
 mod convention;
 mod emit;

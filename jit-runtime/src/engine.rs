@@ -2,31 +2,34 @@
 
 use crate::link::{self, Bindings, Compiled};
 use crate::sources::Alone;
-use crate::stubs::Stubs;
+use crate::stubs::{Service, Stubs};
 use crate::timing::{Step, Times};
 use crate::worker::{Recipe, Worker};
-use crate::{Error, Func, Imports, Module, Options, Scalars, Threads, Trap, parallel, typed};
+use crate::{Error, Func, Imports, Module, Options, Scalars, Threads, Trap, parallel, relink, typed};
 use davit_codegen_x64::{Cpu, Target};
-use davit_frames::HostFunction;
+use davit_frames::{HostFunction, World};
 use davit_heap::Heap;
 use davit_ir_core::{CallConv, Linkage, Signature};
 use davit_ir_ssa::{Builder, Source};
-use std::sync::Arc;
+use davit_pass_stress::HookCalls;
+use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 /// A compiler and the memory for its code. Clones share both, and any thread may use them.
 ///
-/// Handles do not borrow the engine: code lives for as long as a handle to it does.
+/// Handles do not borrow the engine: code lives for as long as a handle to it does, and so does its engine.
 #[derive(Clone)]
-pub struct Jit {
-    recipe: Arc<Recipe>,
-    runtime: Arc<Runtime>,
-}
+pub struct Jit(pub(crate) Arc<Runtime>);
 
-/// The part of an engine that its handles need.
 pub(crate) struct Runtime {
+    recipe: Arc<Recipe>,
     pub heap: Heap,
     pub stubs: Stubs,
+    pub world: World,
+    /// How often the world has been stopped.
+    pub stops: AtomicU32,
+    stress_hook: OnceLock<Service>,
 }
 
 impl Jit {
@@ -45,13 +48,35 @@ impl Jit {
             let pool = pool.thread_name(|index| format!("davit-{index}")).build();
             options.threads = Threads::Pool(Arc::new(pool.map_err(|e| Error::Threads(e.to_string()))?));
         }
-        let runtime = Runtime { heap: Heap::default(), stubs: Stubs::new(&options)? };
-        Ok(Self { recipe: Arc::new(Recipe::new(options)), runtime: Arc::new(runtime) })
+        let jit = Self(Arc::new(Runtime {
+            heap: Heap::with_budget(options.code_budget),
+            stubs: Stubs::new(&options)?,
+            recipe: Arc::new(Recipe::new(options)),
+            world: World::default(),
+            stops: 0.into(),
+            stress_hook: OnceLock::new(),
+        }));
+        if jit.options().stress.hooked() != 0 {
+            let runtime = Arc::downgrade(&jit.0);
+            let hook =
+                jit.0.stubs.service(&jit.0.heap, HookCalls::signature(), jit.options(), move |words| {
+                    let jit = Self(runtime.upgrade().expect("code keeps its engine alive"));
+                    jit.options().stress.hook(&jit, words[0] as u32)
+                })?;
+            jit.0.recipe.stress_hook.get_or_init(|| jit.0.stress_hook.get_or_init(|| hook).address());
+        }
+        Ok(jit)
+    }
+
+    /// The settings.
+    #[inline]
+    pub fn options(&self) -> &Options {
+        &self.0.recipe.options
     }
 
     /// The CPU level and conventions that code is compiled for.
     pub fn target(&self) -> &Target {
-        &self.recipe.options.target
+        &self.0.recipe.options.target
     }
 
     /// Finishes and compiles the function in `builder`, on this thread.
@@ -61,9 +86,19 @@ impl Jit {
 
     /// Like [`Jit::compile`]. Any other function that the code refers to is taken from `imports`.
     pub fn compile_with(&self, builder: &mut Builder, imports: &Imports) -> Result<Func, Error> {
+        self.compile_for(self.target(), builder, imports)
+    }
+
+    pub(crate) fn compile_for(
+        &self,
+        target: &Target,
+        builder: &mut Builder,
+        imports: &Imports,
+    ) -> Result<Func, Error> {
         let (source, id) = (Alone(builder.func().decls.clone()), builder.func().id);
-        let compiled =
-            Worker::with_cached(|worker| worker.compile(&self.recipe, &source, id, builder, |_| Ok(())))?;
+        let compiled = Worker::with_cached(|worker| {
+            worker.compile(&self.0.recipe, target, &source, id, builder, |_| Ok(()))
+        })?;
         let callees = compiled.callees().filter(|&callee| callee != id);
         let bindings = imports.bind(self, source.declarations(), callees)?;
         Ok(self.link(&source, vec![compiled], bindings)?.func_at(0))
@@ -80,7 +115,7 @@ impl Jit {
         let decls = source.declarations();
         let with = |linkage| decls.functions.keys().filter(move |&id| decls.functions[id].linkage == linkage);
         let bindings = imports.bind(self, decls, with(Linkage::Import))?;
-        let compiled = parallel::compile(&self.recipe, source, with(Linkage::Local).collect())?;
+        let compiled = parallel::compile(&self.0.recipe, source, with(Linkage::Local).collect())?;
         self.link(source, compiled, bindings)
     }
 
@@ -89,7 +124,7 @@ impl Jit {
     /// It is given one word for each parameter or each result, whichever are more. It finds the
     /// arguments there, extended with zeros, and leaves its results there. If it fails or panics, the
     /// compiled frames are abandoned, and the trap or panic goes on from the call that entered them.
-    /// It may call compiled code in turn.
+    /// It may call compiled code in turn. The words are not roots: see [`Jit::managed_host_function`].
     ///
     /// # Safety
     ///
@@ -101,11 +136,22 @@ impl Jit {
         signature: Signature,
         function: impl Fn(&mut [u64]) -> Result<(), Trap> + Send + Sync + 'static,
     ) -> Result<Func, Error> {
-        let headroom = self.recipe.options.host_headroom;
-        let host = Arc::new(HostFunction::new(crate::stubs::words(&signature), headroom, function));
-        let (stub, decls) = self.runtime.stubs.host(name, signature, &host)?;
-        let bindings = Bindings { _host: Some(host), ..Bindings::default() };
-        Ok(link::module(&self.runtime, &decls, vec![stub], bindings)?.func_at(0))
+        self.install_host(name, signature, 0, function)
+    }
+
+    /// A host function whose results start at the word `first_result`.
+    pub(crate) fn install_host(
+        &self,
+        name: &str,
+        signature: Signature,
+        first_result: usize,
+        function: impl Fn(&mut [u64]) -> Result<(), Trap> + Send + Sync + 'static,
+    ) -> Result<Func, Error> {
+        let words = signature.params.len().max(first_result + signature.results.len());
+        let host = Arc::new(HostFunction::new(words, self.options().host_headroom, function));
+        let (stub, decls) = self.0.stubs.host(name, signature, first_result, &host)?;
+        let bindings = Bindings { kept: vec![host], ..Bindings::default() };
+        Ok(Func { unit: link::unit(self, &decls, vec![stub], bindings)?, index: 0 })
     }
 
     /// Like [`Jit::host_function`], with the signature taken from the closure's types.
@@ -127,17 +173,30 @@ impl Jit {
     /// The time spent so far in each stage, in order and summed over threads: `build`, each pass,
     /// `lower`, `allocate`, `emit` and `link`. Empty without [`Options::time_stages`].
     pub fn stage_times(&self) -> Vec<(&'static str, Duration)> {
-        self.recipe.times.as_ref().map_or_else(Vec::new, Times::read)
+        self.0.recipe.times.as_ref().map_or_else(Vec::new, Times::read)
+    }
+
+    /// The bytes of code that the engine holds, which is what [`Options::code_budget`] limits.
+    pub fn code_in_use(&self) -> usize {
+        self.0.heap.used()
+    }
+
+    /// Frees now whatever code no frame, caller or handle needs, which otherwise happens from time to time.
+    /// It waits for no thread, so it leaves what another thread that is running compiled code may be using.
+    pub fn reclaim(&self) {
+        relink::reclaim();
     }
 
     fn link(&self, source: &dyn Source, code: Vec<Compiled>, bindings: Bindings) -> Result<Module, Error> {
-        self.recipe.stage(Step::Link, || link::module(&self.runtime, source.declarations(), code, bindings))
+        self.0
+            .recipe
+            .stage(Step::Link, || link::unit(self, source.declarations(), code, bindings).map(Module))
     }
 }
 
 impl std::fmt::Debug for Jit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let options = &self.recipe.options;
+        let options = &self.0.recipe.options;
         let mut fields = f.debug_struct("Jit");
         fields
             .field("opt_level", &options.opt_level)

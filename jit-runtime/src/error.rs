@@ -2,7 +2,7 @@
 
 use davit_codegen_x64::{CodegenError, Cpu};
 use davit_heap::HeapError;
-use davit_ir_core::{IrError, Signature, Type};
+use davit_ir_core::{ExitId, IrError, Reason, Signature, Type};
 use davit_ir_ssa::SourceError;
 
 /// Why an engine, a function or a handle could not be made. The engine stays usable.
@@ -62,6 +62,25 @@ pub enum Error {
     /// A function is imported from an engine in which its convention has other rules.
     #[error("the function supplied for `{0}` comes from an engine that defines its convention differently")]
     Convention(String),
+    /// Code cannot be installed, attached or made a target, because it has been invalidated.
+    #[error("the code has been invalidated, or depends on an assumption that has")]
+    Invalidated,
+    /// A continuation cannot be attached to an exit, for this reason.
+    #[error("the continuation does not fit the exit: {0}")]
+    Misfit(&'static str),
+    /// The parameter of this number cannot be the key of a call cache.
+    #[error("the key of a call cache must be passed in a general register, which parameter {0} is not")]
+    CacheKey(usize),
+    /// An exit was taken in code that has no handler. A trap carries this.
+    #[error("`{function}` took exit {} for reason {}, but has no exit handler", .id.0, .reason.0)]
+    NoHandler {
+        /// The function's name.
+        function: String,
+        /// The exit's id.
+        id: ExitId,
+        /// Its reason.
+        reason: Reason,
+    },
 }
 
 impl Error {

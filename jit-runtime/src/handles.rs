@@ -1,44 +1,15 @@
 //! Handles to installed code, which keep it alive.
 
-use crate::engine::Runtime;
-use crate::link::{Bindings, Image};
-use crate::{Error, Trap, stubs};
+use crate::unit::Unit;
+use crate::{Error, Jit, Trap, stubs};
 use davit_codegen_x64::Convention;
 use davit_frames::FunctionInfo;
-use davit_ir_core::{Declarations, FuncId, Signature};
+use davit_heap::{Dependent, Held, synchronize_cores};
+use davit_ir_core::{FuncId, Signature};
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-/// Functions that were linked together, and all that their code points at.
-pub(crate) struct Unit {
-    pub image: Image,
-    /// One for each function of the image.
-    pub entries: Box<[Entry]>,
-    pub bindings: Bindings,
-    /// The owner of the constant data, if there is any.
-    pub _data: Option<Arc<Declarations>>,
-    pub runtime: Arc<Runtime>,
-}
-
-/// How a function is called from Rust.
-pub(crate) struct Entry {
-    pub signature: Signature,
-    /// The address of the runtime's trampoline for the signature, or 0 until it is first needed.
-    pub trampoline: AtomicUsize,
-}
-
-impl Drop for Unit {
-    /// Frees a chain of imports in a loop, since the client decides how long it is.
-    fn drop(&mut self) {
-        let mut pending = std::mem::take(&mut self.bindings.funcs);
-        while let Some(func) = pending.pop() {
-            if let Some(mut unit) = Arc::into_inner(func.unit) {
-                pending.append(&mut unit.bindings.funcs);
-            }
-        }
-    }
-}
+use std::sync::atomic::Ordering;
 
 /// The compiled functions of one [`Source`](crate::Source). They are freed together, once this and
 /// every [`Func`] from it are dropped.
@@ -66,9 +37,9 @@ impl Module {
         (0..self.0.entries.len()).map(|index| self.func_at(index))
     }
 
-    /// The bytes of all the functions, with their tables, their constants and the padding between them.
+    /// The bytes of all the functions, with their jump tables and constants, but not the padding between them.
     pub fn code_bytes(&self) -> usize {
-        self.0.image.functions().last().map_or(0, |last| (last.offset + last.len) as usize)
+        self.0.image.functions().iter().map(|info| info.len as usize).sum()
     }
 
     pub(crate) fn func_at(&self, index: usize) -> Func {
@@ -89,8 +60,8 @@ impl fmt::Debug for Module {
 /// A compiled function or a host function. It keeps its code alive, and all that the code imports.
 #[derive(Clone)]
 pub struct Func {
-    unit: Arc<Unit>,
-    index: usize,
+    pub(crate) unit: Arc<Unit>,
+    pub(crate) index: usize,
 }
 
 impl Func {
@@ -112,9 +83,42 @@ impl Func {
         self.unit.image.address(self.index)
     }
 
-    /// The linked machine code, with its tables and constants.
-    pub fn code(&self) -> &[u8] {
-        &self.unit.image.bytes()[self.info().offset as usize..][..self.info().len as usize]
+    /// The linked machine code, with its jump tables and constants. Code that may be patched is copied.
+    pub fn code(&self) -> Cow<'_, [u8]> {
+        let bytes =
+            || &self.unit.image.memory().bytes()[self.info().offset as usize..][..self.info().len as usize];
+        if self.unit.image.has_exits {
+            let _no_patches = Held::lock();
+            Cow::Owned(bytes().to_vec())
+        } else {
+            Cow::Borrowed(bytes())
+        }
+    }
+
+    /// The bytes of the tables that describe the function's frames, stack maps and snapshots.
+    pub fn metadata_bytes(&self) -> usize {
+        let frames = &self.info().frames;
+        let lists = size_of_val(&frames.steps[..]) + size_of_val(&frames.sites[..]);
+        size_of::<FunctionInfo>() + lists + frames.managed.as_ref().map_or(0, |tables| tables.size())
+    }
+
+    /// Does to this function, the rest of its module and their continuations what breaking one of their
+    /// assumptions would: see [`Assumption::invalidate`](crate::Assumption::invalidate).
+    pub fn invalidate(&self) -> Result<(), Error> {
+        self.unit.clone().invalidate()?;
+        synchronize_cores();
+        Ok(())
+    }
+
+    /// Whether it has not been invalidated.
+    pub fn is_valid(&self) -> bool {
+        !self.unit.mutable.with(|mutable| mutable.is_invalid)
+    }
+
+    /// Drops this handle once no frame needs it. That is for a function whose [address](Func::address) code
+    /// could load until now, and may still be running.
+    pub fn retire(self) {
+        davit_frames::retire(self.unit);
     }
 
     /// Calls the function with the arguments at the start of `values`, and leaves its results there.
@@ -127,7 +131,8 @@ impl Func {
     ///
     /// The IR is trusted as `unsafe` Rust is. With these arguments, every access that it makes must be
     /// valid, or be marked [`TRAPS`](crate::MemFlags::TRAPS) and fault. Every pointer that it calls must
-    /// be a function of the stated signature, which stays alive until this call ends.
+    /// be a function of the stated signature, which stays alive until this call ends or is
+    /// [retired](Func::retire).
     pub unsafe fn call(&self, values: &mut [u64]) -> Result<(), Trap> {
         let (needed, given) = (stubs::words(self.signature()), values.len());
         if given < needed {
@@ -141,7 +146,7 @@ impl Func {
     }
 
     pub(crate) fn trampoline(&self) -> Result<usize, Error> {
-        let (cached, runtime) = (&self.unit.entries[self.index].trampoline, &self.unit.runtime);
+        let (cached, runtime) = (&self.unit.entries[self.index].trampoline, &self.unit.jit.0);
         let mut address = cached.load(Ordering::Acquire);
         if address == 0 {
             address = runtime.stubs.trampoline(&runtime.heap, self.signature())?;
@@ -150,11 +155,22 @@ impl Func {
         Ok(address)
     }
 
-    pub(crate) fn convention(&self) -> Option<&Convention> {
-        self.unit.runtime.stubs.target().convention(self.signature().conv)
+    pub(crate) fn convention(&self) -> &Convention {
+        self.unit.convention(self.index)
     }
 
-    fn info(&self) -> &FunctionInfo {
+    /// Checks that code of `jit` can call it as the function `name` with the signature `wanted`.
+    pub(crate) fn check(&self, name: &str, wanted: &Signature, jit: &Jit) -> Result<(), Error> {
+        if self.signature() != wanted {
+            Err(Error::signature(name, self.signature(), wanted))
+        } else if Some(self.convention()) != jit.target().convention(wanted.conv) {
+            Err(Error::Convention(name.into()))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn info(&self) -> &FunctionInfo {
         &self.unit.image.functions()[self.index]
     }
 }

@@ -1,9 +1,14 @@
-//! What a client supplies for the functions that its code does not define.
+//! What a client supplies along with its code: the functions that it does not define, and what it depends on.
 
 use crate::link::Bindings;
-use crate::{Error, Func, Jit, Trap};
-use davit_ir_core::{Declarations, FuncId, IrError};
+use crate::unit::Unit;
+use crate::{Assumption, Error, ExitHandler, Func, Jit, Trap};
+use davit_frames::Retired;
+use davit_heap::Held;
+use davit_ir_core::{Declarations, FuncId, IrError, Signature};
+use std::any::Any;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// Which import something is supplied for. An id takes precedence over a name.
 #[derive(Clone, Copy, Debug)]
@@ -26,18 +31,24 @@ impl From<FuncId> for ImportKey<'_> {
     }
 }
 
-/// Functions and addresses to link imports to, by name or by id.
+/// Functions and addresses to link imports to, by name or by id, and whatever else code is installed with.
 #[derive(Clone, Debug, Default)]
 pub struct Imports {
     by_name: BTreeMap<String, Import>,
     by_id: BTreeMap<FuncId, Import>,
     allow_missing: bool,
+    handler: Option<ExitHandler>,
+    /// These three are by identity.
+    assumptions: BTreeMap<usize, Assumption>,
+    kept: BTreeMap<usize, Retired>,
+    kept_funcs: BTreeMap<usize, Func>,
 }
 
 #[derive(Clone, Debug)]
 enum Import {
     Func(Func),
     Address(usize),
+    Safepoint,
 }
 
 impl Imports {
@@ -69,6 +80,43 @@ impl Imports {
         self
     }
 
+    /// Supplies the function for polls of [`Jit::safepoint_flag`] to call, which takes and returns nothing.
+    pub fn safepoint<'a>(&mut self, key: impl Into<ImportKey<'a>>) -> &mut Self {
+        self.insert(key.into(), Import::Safepoint)
+    }
+
+    /// Makes the code depend on `assumption`. If that breaks before the code is installed, compiling fails.
+    pub fn assume(&mut self, assumption: &Assumption) -> &mut Self {
+        self.assumptions.insert(assumption.id(), assumption.clone());
+        self
+    }
+
+    /// Gives the code's exits a handler other than the engine's [`on_exit`](crate::Options::on_exit).
+    pub fn on_exit(&mut self, handler: ExitHandler) -> &mut Self {
+        self.handler = Some(handler);
+        self
+    }
+
+    /// Keeps `data`, whose address the code has, alive for as long as the code and its continuations.
+    pub fn keep(&mut self, data: Arc<dyn Any + Send + Sync>) -> &mut Self {
+        self.kept.insert(Arc::as_ptr(&data).addr(), data);
+        self
+    }
+
+    /// Adds what a continuation takes over from `unit`, which includes all that a value may point at.
+    pub(crate) fn inherit(&mut self, unit: &Unit, _following_links: &Held) {
+        let Bindings { funcs, kept, assumptions, handler, .. } = &unit.bindings;
+        self.handler.clone_from(handler);
+        self.kept_funcs.extend(funcs.iter().map(|func| (func.address(), func.clone())));
+        for assumption in assumptions.iter().filter(|assumption| assumption.holds()) {
+            self.assume(assumption);
+        }
+        let data = unit.decls.clone().filter(|decls| !decls.data.is_empty());
+        for data in kept.iter().cloned().chain(data.map(|decls| decls as Retired)) {
+            self.keep(data);
+        }
+    }
+
     fn insert(&mut self, key: ImportKey<'_>, import: Import) -> &mut Self {
         match key {
             ImportKey::Name(name) => self.by_name.insert(name.into(), import),
@@ -84,13 +132,21 @@ impl Imports {
         decls: &Declarations,
         ids: impl Iterator<Item = FuncId>,
     ) -> Result<Bindings, Error> {
-        let mut bindings = Bindings { addresses: ids.map(|id| (id, 0)).collect(), ..Bindings::default() };
+        let mut bindings = Bindings {
+            addresses: ids.map(|id| (id, 0)).collect(),
+            funcs: self.kept_funcs.values().cloned().collect(),
+            kept: self.kept.values().cloned().collect(),
+            assumptions: self.assumptions.values().cloned().collect(),
+            handler: self.handler.clone(),
+            ..Bindings::default()
+        };
         bindings.addresses.sort_unstable();
         bindings.addresses.dedup();
         for (id, address) in &mut bindings.addresses {
             *address = match self.resolve(jit, decls, *id)? {
                 Import::Address(address) => address,
                 Import::Func(func) => bindings.funcs.push_mut(func).address(),
+                Import::Safepoint => jit.0.stubs.safepoint(&jit.0.heap, &jit.0.world, jit.options())?,
             };
         }
         Ok(bindings)
@@ -105,11 +161,9 @@ impl Imports {
             value: None,
         })?;
         match self.by_id.get(&id).or_else(|| self.by_name.get(name)) {
-            Some(Import::Func(func)) if func.signature() != wanted => {
-                Err(Error::signature(name, func.signature(), wanted))
-            }
-            Some(Import::Func(func)) if func.convention() != jit.target().convention(wanted.conv) => {
-                Err(Error::Convention(name.clone()))
+            Some(Import::Func(func)) => func.check(name, wanted, jit).map(|()| Import::Func(func.clone())),
+            Some(Import::Safepoint) if *wanted != Signature::default() => {
+                Err(Error::signature(name, &Signature::default(), wanted))
             }
             Some(import) => Ok(import.clone()),
             None if self.allow_missing => {

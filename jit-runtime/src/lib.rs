@@ -19,37 +19,59 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod background;
+mod collection;
+mod continuations;
+mod draft;
 mod engine;
 mod error;
+mod exits;
 mod handles;
 mod imports;
 mod link;
 mod options;
 mod parallel;
 mod pipeline;
+mod relink;
+mod replaceable;
 mod sources;
+mod stress;
 mod stubs;
 mod timing;
 mod typed;
+mod unit;
 mod worker;
 
+pub use background::Pending;
+pub use collection::HostCall;
+pub use continuations::{Continuation, ContinuationDraft};
+pub use draft::Draft;
 pub use engine::Jit;
 pub use error::Error;
+pub use exits::{Exit, ExitHandler, ExitSite};
 pub use handles::{Func, Module};
 pub use imports::{ImportKey, Imports};
-pub use options::{Observer, OptLevel, Options, Stage, Threads};
-pub use pipeline::Pipeline;
+pub use options::{Observer, OnAbandoned, OptLevel, Options, Stage, Threads};
+pub use pipeline::*;
+pub use replaceable::{CallCache, InlineCache, Replaceable};
 pub use sources::FunctionList;
+pub use stress::{Collect, Stress};
 pub use typed::{Scalar, Scalars, TypedFunc};
 
+pub use davit_codegen_x64::bridge::{Resumed, ResumedFrame, ResumedObject};
 pub use davit_codegen_x64::{self as codegen, Convention, Cpu, Target, registers};
-pub use davit_frames::{Backtrace, Cause, Frame, Trap};
-pub use davit_heap::HeapError;
+pub use davit_frames::{
+    Backtrace, Cause, ExitState, Frame, LiveFrame, LiveObject, LiveValue, Mutator, RootsError, Stopped, Trap,
+};
+pub use davit_heap::{Assumption, HeapError};
 pub use davit_ir_core::{
-    self as ir, Access, AliasClass, Block, CallConv, DataId, Declarations, EntityRef, FloatCond, FuncId,
-    Hint, IntCond, IrError, Linkage, MemFlags, Opcode, SigId, Signature, SourcePos, TrapCode, Type, Value,
+    self as ir, Access, AliasClass, BarrierTest, Base, Block, CallConv, CallEffects, CallFlags, DataId,
+    Declarations, EntityRef, ExitId, FloatCond, FloatTag, FuncId, Hint, IntCond, IntTag, IrError, Linkage,
+    MemFlags, Note, Opcode, Reason, RefCount, RefId, Resume, RootCell, SigId, Signature, SourcePos, Tag,
+    TrapCode, Type, Value, WriteBarrier,
 };
 pub use davit_ir_ssa::{self as ssa, Body, Builder, Pass, Source, SourceError, Variable};
+pub use davit_pass_stress::Countdown;
 pub use rayon;
 
 /// Runs the manual's examples.

@@ -1,11 +1,10 @@
 //! Hands finished code to the heap, and its frame tables to the registry.
 
-use crate::engine::Runtime;
-use crate::handles::{Entry, Unit};
-use crate::{Error, Func, Module};
+use crate::unit::{Entry, Role, Unit};
+use crate::{Assumption, Error, ExitHandler, Func, Jit, relink};
 use davit_codegen_x64::{Code, RelocKind, Symbol};
-use davit_frames::{FunctionInfo, HostFunction, Registration};
-use davit_heap::{Allocation, Destination, Fixup, FixupKind, Heap, Piece};
+use davit_frames::{FunctionInfo, Pinned, Registration, Retired};
+use davit_heap::{Allocation, Destination, Fixup, FixupKind, Heap, HeapError, Piece};
 use davit_ir_core::{Declarations, FuncId, Function};
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
@@ -22,11 +21,18 @@ pub(crate) struct Compiled {
     /// Whether backtraces show it.
     pub visible: bool,
     pub code: Code,
+    pub pinned: Pinned,
+    /// The declarations that the code points into, if they are not its source's.
+    pub own_decls: Option<Arc<Declarations>>,
 }
 
 impl Compiled {
     pub fn new(func: &Function, code: &Code) -> Self {
-        Self { id: func.id, name: func.name().into(), visible: true, code: code.clone() }
+        Self { visible: true, ..Self::hidden(func.id, func.name(), code.clone()) }
+    }
+
+    pub fn hidden(id: FuncId, name: &str, code: Code) -> Self {
+        Self { id, name: name.into(), visible: false, code, pinned: Pinned::default(), own_decls: None }
     }
 
     /// The declared functions that the code refers to, with repeats.
@@ -45,8 +51,20 @@ pub(crate) struct Bindings {
     pub addresses: Vec<(FuncId, usize)>,
     /// The owners of those addresses.
     pub funcs: Vec<Func>,
-    /// The closure that a host function's stub calls.
-    pub _host: Option<Arc<HostFunction>>,
+    /// Whatever else the code has the address of.
+    pub kept: Vec<Retired>,
+    pub assumptions: Vec<Assumption>,
+    pub handler: Option<ExitHandler>,
+    pub role: Role,
+    /// The address of a jump that is to reach the code.
+    pub near: Option<usize>,
+}
+
+impl Bindings {
+    /// For code whose one import, `id`, is `func`.
+    pub fn of(id: FuncId, func: &Func) -> Self {
+        Self { addresses: vec![(id, func.address())], funcs: vec![func.clone()], ..Self::default() }
+    }
 }
 
 /// Code that is linked, executable and known to the frame walker.
@@ -54,11 +72,13 @@ pub(crate) struct Image {
     // Dropped first, so that the registry never describes memory that holds other code.
     registration: Registration,
     memory: Allocation,
+    pub has_exits: bool,
 }
 
 impl Image {
-    /// Links `functions`, whose ids ascend, to each other and to `imports`, which has all the rest.
-    pub fn new(heap: &Heap, functions: Vec<Compiled>, imports: &[(FuncId, usize)]) -> Result<Self, Error> {
+    /// Links `functions`, whose ids ascend, to each other and to `bindings`, which has all the rest.
+    pub fn new(heap: &Heap, functions: Vec<Compiled>, bindings: &Bindings) -> Result<Self, Error> {
+        let imports = &bindings.addresses;
         let first = functions.first().map_or(0, |func| func.id.as_u32());
         let index_of = |id: FuncId| {
             // Local functions mostly have consecutive ids.
@@ -71,7 +91,7 @@ impl Image {
         let destination = |symbol| match symbol {
             Symbol::MemMove => Destination::Address(memmove as *const () as usize),
             Symbol::MemSet => Destination::Address(memset as *const () as usize),
-            Symbol::Exit => Destination::Address(std::process::abort as *const () as usize),
+            Symbol::Exit => Destination::Address(davit_frames::exit_gate()),
             Symbol::Function(id) => index_of(id).map(Destination::Piece).unwrap_or_else(|_| {
                 let import = imports.binary_search_by_key(&id, |import| import.0);
                 Destination::Address(imports[import.expect("every callee is local or bound")].1)
@@ -89,22 +109,33 @@ impl Image {
                 to: destination(reloc.symbol),
             }),
         });
-        let (memory, offsets) = heap.install(pieces)?;
+        let (memory, offsets) = match heap.install_near(bindings.near, pieces.clone()) {
+            Err(HeapError::Budget { .. }) => {
+                relink::reclaim();
+                heap.install_near(bindings.near, pieces)
+            }
+            outcome => outcome,
+        }?;
+        let has_exits = functions
+            .iter()
+            .flat_map(|func| &func.code.frames.managed)
+            .any(|tables| !tables.exits.is_empty());
 
-        let describe = |(Compiled { id, name, visible, code }, &offset)| FunctionInfo {
+        let describe = |(Compiled { id, name, visible, code, pinned, .. }, &offset)| FunctionInfo {
             offset,
             len: code.bytes.len() as u32,
             id,
             name,
             visible,
             frames: code.frames,
+            pinned,
         };
         let mut infos = Vec::with_capacity(functions.len());
         infos.extend(functions.into_iter().zip(&offsets).map(describe));
         // SAFETY: the tables are the code generator's for these very bytes, at the offsets where the heap
         // put them, and the registration is dropped before the memory.
         let registration = unsafe { Registration::new(memory.address(), infos.into()) };
-        Ok(Self { registration, memory })
+        Ok(Self { registration, memory, has_exits })
     }
 
     #[inline]
@@ -117,25 +148,52 @@ impl Image {
         self.memory.address() + self.functions()[index].offset as usize
     }
 
-    pub fn bytes(&self) -> &[u8] {
-        self.memory.bytes()
+    pub fn memory(&self) -> &Allocation {
+        &self.memory
+    }
+
+    /// The offset in memory of the stub of `exit` in the function at `index`.
+    pub fn stub(&self, index: usize, exit: u32) -> usize {
+        let info = &self.functions()[index];
+        (info.offset + info.frames.managed.as_ref().expect("the function has exits").stub(exit)) as usize
+    }
+
+    /// The offset in memory of each patch point, and of its stub.
+    pub fn patch_points(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.functions().iter().enumerate().flat_map(move |(index, info)| {
+            let points = info.frames.managed.iter().flat_map(|tables| &tables.patch_points);
+            points.map(move |&(offset, exit)| ((info.offset + offset) as usize, self.stub(index, exit)))
+        })
     }
 }
 
 /// Links `functions` of `decls`, whose ids ascend, and makes the owner of the result.
-pub(crate) fn module(
-    runtime: &Arc<Runtime>,
+pub(crate) fn unit(
+    jit: &Jit,
     decls: &Arc<Declarations>,
-    functions: Vec<Compiled>,
-    bindings: Bindings,
-) -> Result<Module, Error> {
-    let entry =
-        |func: &Compiled| Entry { signature: decls.signature_of(func.id).clone(), trampoline: 0.into() };
-    Ok(Module(Arc::new(Unit {
-        entries: functions.iter().map(entry).collect(),
-        image: Image::new(&runtime.heap, functions, &bindings.addresses)?,
+    mut functions: Vec<Compiled>,
+    mut bindings: Bindings,
+) -> Result<Arc<Unit>, Error> {
+    let runtime = &jit.0;
+    let entry = |func: &mut Compiled| {
+        let signature = decls.signature_of(func.id).clone();
+        func.pinned =
+            Pinned::new(&signature, runtime.stubs.target().convention(signature.conv).expect("it has code"));
+        bindings.kept.extend(func.own_decls.take().map(|decls| decls as Retired));
+        Entry { signature, trampoline: 0.into() }
+    };
+    let unit = Arc::new(Unit {
+        entries: functions.iter_mut().map(entry).collect(),
+        image: Image::new(&runtime.heap, functions, &bindings)?,
         bindings,
-        _data: (!decls.data.is_empty()).then(|| decls.clone()),
-        runtime: runtime.clone(),
-    })))
+        decls: (!decls.data.is_empty() || !decls.references.is_empty()).then(|| decls.clone()),
+        mutable: Default::default(),
+        jit: jit.clone(),
+    });
+    let weak = Arc::downgrade(&unit);
+    // SAFETY: the unit has the signatures and the declarations that the code was generated from.
+    unsafe { unit.image.registration.set_owner(weak.clone(), runtime.world.id()) };
+    decls.references.values().for_each(|reference| runtime.world.add_root(&reference.cell));
+    let holds = unit.bindings.assumptions.iter().all(|assumption| assumption.watch(weak.clone()));
+    if holds { Ok(unit) } else { Err(Error::Invalidated) }
 }

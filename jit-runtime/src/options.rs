@@ -1,6 +1,6 @@
 //! The settings of an engine.
 
-use crate::Pipeline;
+use crate::{ExitHandler, Jit, LiveValue, Pipeline, Stress};
 use davit_codegen_x64::{Code, Cpu, Target};
 use davit_ir_ssa::Body;
 use std::fmt::Display;
@@ -25,9 +25,17 @@ pub struct Options {
     /// Sees every function at every stage. So that it sees them in order, a module is then compiled on
     /// the calling thread, by ascending id.
     pub observer: Option<Observer>,
-    /// The bytes of stack that a host function is sure to have: with less left, calling it is a stack
-    /// overflow trap. The default is 64 KB, and less than 16 KB counts as that much.
+    /// The bytes of stack that a host function or an exit's handler is sure to have: with less left, calling
+    /// it is a stack overflow trap. The default is 64 KB, and less than 16 KB counts as that much.
     pub host_headroom: usize,
+    /// The most bytes of code that the engine may hold at a time. Installing more is an error.
+    pub code_budget: Option<usize>,
+    /// Handles the exits of code that is given no handler of its own. Without one, an exit is a trap.
+    pub on_exit: Option<ExitHandler>,
+    /// Is given each value that frames owned, by their `during_call`, when a trap or panic abandons them.
+    pub on_abandoned: Option<OnAbandoned>,
+    /// The stress modes.
+    pub stress: Stress,
 }
 
 impl Default for Options {
@@ -41,6 +49,10 @@ impl Default for Options {
             time_stages: false,
             observer: None,
             host_headroom: 64 << 10,
+            code_budget: None,
+            on_exit: None,
+            on_abandoned: None,
+            stress: Stress::default(),
         }
     }
 }
@@ -71,6 +83,9 @@ pub enum Threads {
     /// The client's pool.
     Pool(Arc<rayon::ThreadPool>),
 }
+
+/// Takes over the count that compiled code held on a value. It may collect, and run compiled code.
+pub type OnAbandoned = Arc<dyn Fn(&Jit, LiveValue<'_>) + Send + Sync>;
 
 /// Is shown a function's SSA as it then stands, and the stage that has just ended.
 pub type Observer = Arc<dyn Fn(&Body, Stage<'_>) + Send + Sync>;

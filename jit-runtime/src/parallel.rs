@@ -71,10 +71,17 @@ impl Job<'_> {
     fn compiler(&self) -> impl FnMut(FuncId) -> Result<Compiled, Error> {
         let (mut worker, mut builder) = (Worker::default(), Builder::default());
         move |id| {
-            worker.compile(self.recipe, self.source, id, &mut builder, |builder| {
-                builder.begin(self.source.declarations(), id);
-                self.source.build(id, builder)
-            })
+            worker.compile(
+                self.recipe,
+                &self.recipe.options.target,
+                self.source,
+                id,
+                &mut builder,
+                |builder| {
+                    builder.begin(self.source.declarations(), id);
+                    self.source.build(id, builder)
+                },
+            )
         }
     }
 }

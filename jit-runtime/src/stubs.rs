@@ -5,13 +5,14 @@
 //! IR and compiled, so the code generator remains the only place that knows where a convention puts a
 //! value. No pass runs on them, and observers, timings and backtraces leave them out.
 
-use crate::link::{Compiled, Image};
+use crate::link::{Bindings, Compiled, Image};
 use crate::worker::Worker;
-use crate::{Error, Options};
+use crate::{Error, Options, Trap};
+use davit_codegen_x64::bridge::continuation_convention;
 use davit_codegen_x64::{Convention, Target};
-use davit_frames::HostFunction;
+use davit_frames::{HostFunction, World};
 use davit_heap::{ForkLock, Heap};
-use davit_ir_core::{Declarations, Signature, Type, Value};
+use davit_ir_core::{CallConv, Declarations, Signature, Type, Value};
 use davit_ir_ssa::Builder;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -23,12 +24,27 @@ pub(crate) fn words(signature: &Signature) -> usize {
 
 /// Compiles adapters, and keeps one trampoline for each signature.
 pub(crate) struct Stubs {
-    /// The client's target, with the convention of `boundary` added.
+    /// The client's target, with the conventions of `boundary` and of continuations added.
     target: Target,
+    /// For each convention, that of its continuations.
+    continuation_convs: Vec<CallConv>,
     /// What both of the assembly routines use: two pointers in System V's registers, with no stack probe.
     boundary: Signature,
     verify: bool,
     trampolines: ForkLock<HashMap<Signature, Image>>,
+    safepoint: ForkLock<Option<Service>>,
+}
+
+/// A host function of the engine's own. Code keeps it alive by keeping the engine alive.
+pub(crate) struct Service {
+    image: Image,
+    _host: Box<HostFunction>,
+}
+
+impl Service {
+    pub fn address(&self) -> usize {
+        self.image.address(0)
+    }
 }
 
 impl Stubs {
@@ -36,7 +52,47 @@ impl Stubs {
         let mut target = options.target.clone();
         let conv = target.add_convention(Convention { headroom: 0, ..Convention::system_v() })?;
         let boundary = Signature::new([Type::Ptr; 2], []).with_conv(conv);
-        Ok(Self { target, boundary, verify: options.verify, trampolines: ForkLock::default() })
+        let mut continuation_convs = Vec::new();
+        while let Some(next) =
+            u8::try_from(continuation_convs.len()).ok().and_then(|n| target.convention(CallConv(n)))
+        {
+            continuation_convs.push(target.add_convention(continuation_convention(next))?);
+        }
+        let (trampolines, safepoint) = Default::default();
+        Ok(Self { target, continuation_convs, boundary, verify: options.verify, trampolines, safepoint })
+    }
+
+    pub fn continuation_conv(&self, conv: CallConv) -> CallConv {
+        self.continuation_convs[usize::from(conv.0)]
+    }
+
+    /// The address of the function that polls call, which holds for as long as `self` lives.
+    pub fn safepoint(&self, heap: &Heap, world: &World, options: &Options) -> Result<usize, Error> {
+        if let Some(address) = self.safepoint.with(|known| known.as_ref().map(Service::address)) {
+            return Ok(address);
+        }
+        let world = world.clone();
+        let wait = move |_: &mut [u64]| {
+            world.safepoint();
+            Ok(())
+        };
+        // If another thread was first, this is dropped, which must not happen under the lock.
+        let mut service = Some(self.service(heap, Signature::default(), options, wait)?);
+        Ok(self
+            .safepoint
+            .with(|known| known.get_or_insert_with(|| service.take().expect("taken once")).address()))
+    }
+
+    pub fn service(
+        &self,
+        heap: &Heap,
+        signature: Signature,
+        options: &Options,
+        function: impl Fn(&mut [u64]) -> Result<(), Trap> + Send + Sync + 'static,
+    ) -> Result<Service, Error> {
+        let host = Box::new(HostFunction::new(words(&signature), options.host_headroom, function));
+        let (stub, _) = self.host("service", signature, 0, &host)?;
+        Ok(Service { image: Image::new(heap, vec![stub], &Bindings::default())?, _host: host })
     }
 
     pub fn target(&self) -> &Target {
@@ -50,50 +106,52 @@ impl Stubs {
         }
         let mut b = Builder::new("trampoline", self.boundary.clone());
         let (callee, array, sig) = (b.param(0), b.param(1), b.declare().signature(signature.clone()));
-        let args = load_words(&mut b, array, &signature.params);
+        let args = load_words(&mut b, array, 0, &signature.params);
         let results = b.call_indirect(sig, callee, &args);
         store_words(&mut b, array, &results);
         b.ret(&[]);
 
         // If another thread was first, this image is dropped, which must not happen under the lock.
-        let mut image = Some(Image::new(heap, vec![self.compile(&mut b)?], &[])?);
+        let mut image = Some(Image::new(heap, vec![self.compile(&mut b)?], &Bindings::default())?);
         Ok(self.trampolines.with(|known| {
             known.entry(signature.clone()).or_insert_with(|| image.take().expect("taken once")).address(0)
         }))
     }
 
     /// A function with `signature` that calls `host`, which must outlive it and stay where it is.
+    /// The results are taken from the word `first_result` on.
     pub fn host(
         &self,
         name: &str,
         signature: Signature,
+        first_result: usize,
         host: &HostFunction,
     ) -> Result<(Compiled, Arc<Declarations>), Error> {
         let mut b = Builder::new(name, signature.clone());
         let mut args: Vec<_> = (0..signature.params.len()).map(|index| b.param(index)).collect();
-        args.resize(words(&signature), b.iconst(Type::I64, 0));
+        args.resize(args.len().max(first_result + signature.results.len()), b.iconst(Type::I64, 0));
         let array = b.stack_slot(8 * args.len().max(1) as u32, 8);
         store_words(&mut b, array, &args);
         let (sig, record) = (b.declare().signature(self.boundary.clone()), b.pointer(host.address()));
         b.call_native(sig, HostFunction::gate(), &[record, array]);
-        let results = load_words(&mut b, array, &signature.results);
+        let results = load_words(&mut b, array, first_result, &signature.results);
         b.ret(&results);
         Ok((self.compile(&mut b)?, b.func().decls.clone()))
     }
 
-    fn compile(&self, builder: &mut Builder) -> Result<Compiled, Error> {
+    pub fn compile(&self, builder: &mut Builder) -> Result<Compiled, Error> {
         let body = builder.finish()?;
         Worker::with_cached(|Worker { generator, .. }| {
             generator.lower(&self.target, body)?;
             generator.allocate(self.verify)?;
-            Ok(Compiled { visible: false, ..Compiled::new(body.func(), generator.emit(false)?) })
+            Ok(Compiled::hidden(body.func().id, body.func().name(), generator.emit(false)?.clone()))
         })
     }
 }
 
 /// Loads each value at its own width, so that the rest of its word cannot reach a register.
-fn load_words(b: &mut Builder, array: Value, types: &[Type]) -> Vec<Value> {
-    types.iter().zip((0..).step_by(8)).map(|(&ty, offset)| b.load(ty, array, offset)).collect()
+fn load_words(b: &mut Builder, array: Value, first: usize, types: &[Type]) -> Vec<Value> {
+    types.iter().zip((8 * first as i32..).step_by(8)).map(|(&ty, offset)| b.load(ty, array, offset)).collect()
 }
 
 /// Stores each value as a whole word, extended with zeros.

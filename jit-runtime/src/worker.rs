@@ -6,24 +6,32 @@
 use crate::link::Compiled;
 use crate::timing::{Step, Steps, Times};
 use crate::{Error, Options, Stage};
-use davit_codegen_x64::CodeGenerator;
+use davit_codegen_x64::{CodeGenerator, Target};
 use davit_ir_core::{FuncId, Function};
 use davit_ir_ssa::{Body, Builder, Pass, Source, SourceError, verify};
+use davit_pass_stress::HookCalls;
 use std::cell::Cell;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
 /// What all the workers of an engine share.
 pub(crate) struct Recipe {
     pub options: Options,
     pub times: Option<Times>,
+    /// The address of the function that the stress modes call, if they need one.
+    pub stress_hook: OnceLock<usize>,
     steps: Steps,
 }
 
 impl Recipe {
     pub fn new(options: Options) -> Self {
         let steps = Steps::new(options.pipeline.names(options.opt_level));
-        Self { times: options.time_stages.then(|| Times::new(&steps)), steps, options }
+        Self {
+            times: options.time_stages.then(|| Times::new(&steps)),
+            stress_hook: OnceLock::new(),
+            steps,
+            options,
+        }
     }
 
     /// Does `work` in a span of its own, and times it if that is asked for.
@@ -52,6 +60,7 @@ pub(crate) struct Worker {
     /// Whose passes these are.
     recipe: Weak<Recipe>,
     passes: Vec<Box<dyn Pass>>,
+    hooks: HookCalls,
     pub generator: CodeGenerator,
 }
 
@@ -74,6 +83,7 @@ impl Worker {
     pub fn compile(
         &mut self,
         recipe: &Arc<Recipe>,
+        target: &Target,
         source: &dyn Source,
         id: FuncId,
         builder: &mut Builder,
@@ -95,7 +105,10 @@ impl Worker {
         recipe.show(body, Stage::Built);
         self.optimize(recipe, source, body)?;
         check_identity(body.func())?;
-        self.generate(recipe, body)
+        recipe.options.stress.apply(body, &mut self.hooks, recipe.stress_hook.get().copied());
+        let own_decls =
+            Some(&body.func().decls).filter(|decls| !Arc::ptr_eq(decls, source.declarations())).cloned();
+        Ok(Compiled { own_decls, ..self.generate(recipe, target, body)? })
     }
 
     fn optimize(&mut self, recipe: &Arc<Recipe>, source: &dyn Source, body: &mut Body) -> Result<(), Error> {
@@ -118,9 +131,12 @@ impl Worker {
         Ok(())
     }
 
-    fn generate(&mut self, recipe: &Recipe, body: &Body) -> Result<Compiled, Error> {
+    fn generate(&mut self, recipe: &Recipe, target: &Target, body: &mut Body) -> Result<Compiled, Error> {
         let (generator, options) = (&mut self.generator, &recipe.options);
-        recipe.stage(Step::Lower, || generator.lower(&options.target, body))?;
+        recipe.stage(Step::Lower, || {
+            body.settle_pointers()?;
+            generator.lower(target, body)
+        })?;
         recipe.show(body, Stage::Lowered(&generator.listing()));
         recipe.stage(Step::Allocate, || generator.allocate(options.verify))?;
         recipe.show(body, Stage::Allocated(&generator.listing()));

@@ -2,39 +2,79 @@
 //!
 //! [`entry`] saves the registers that System V preserves and notes its stack pointer, the *landing*.
 //! [`leave`] goes back there from any depth, as if the call had returned. [`host`] is the way out to a
-//! host function, and saves the same registers in an [`Exit`], where a collector can find them.
+//! host function, and saves the same registers in a [`HostRecord`], where a collector can find them.
+//! [`exit`] is the way out to an exit's handler, and saves them all in an [`ExitRecord`].
 
 use crate::host::{HostFunction, dispatch};
-use crate::walk::Cursor;
+use crate::walk::{Cursor, Registers};
+use davit_codegen_x64::registers::{R12, R13, R14, R15, RBP, RBX};
+use davit_ir_lir::PReg;
 use std::arch::naked_asm;
 use std::mem::offset_of;
+use std::ptr;
 
 /// What [`host`] leaves on the stack while a host function runs.
 #[repr(C)]
-pub(crate) struct Exit {
-    /// `r15`, `r14`, `r13`, `r12`, `rbx` and `rbp`, which are loaded from here on the way back.
-    pub saved: [u64; 6],
-    pub return_address: usize,
+pub(crate) struct HostRecord {
+    /// The registers of [`HOST_SAVED`], which are loaded from here on the way back.
+    saved: [u64; 6],
+    return_address: usize,
 }
 
-impl Exit {
+const HOST_SAVED: [PReg; 6] = [R15, R14, R13, R12, RBX, RBP];
+
+/// What [`exit`] leaves on the stack while a handler runs.
+#[repr(C)]
+pub(crate) struct ExitRecord {
+    /// By number, which are loaded from here on the way back. `rsp` is set only then.
+    pub registers: [u64; PReg::COUNT],
+    return_address: usize,
+}
+
+/// The address of either record, with the lowest bit set for an exit's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Record(usize);
+
+impl Record {
+    pub const NONE: Self = Self(0);
+
+    pub fn of_host(record: *mut HostRecord) -> Self {
+        Self(record as usize)
+    }
+
+    pub fn of_exit(record: *mut ExitRecord) -> Self {
+        Self(record as usize | 1)
+    }
+
     /// The state of the frame that called the gate.
     ///
     /// # Safety
     ///
     /// That call must be in progress.
-    pub unsafe fn caller(exit: *const Self) -> Cursor {
+    pub unsafe fn caller(self) -> Cursor {
+        let offsets = [offset_of!(HostRecord, return_address), offset_of!(ExitRecord, return_address)];
         // SAFETY: the record is on the stack until the gate returns.
-        unsafe { Cursor::returning_from(exit as usize + offset_of!(Self, return_address), 0) }
+        unsafe { Cursor::returning_from((self.0 & !1) + offsets[self.0 & 1], 0) }
+    }
+
+    /// Where the registers of that frame are, while the call is in progress.
+    pub fn registers(self) -> Registers {
+        let word = |index| ((self.0 & !1) as *mut u64).wrapping_add(index);
+        if self.0 & 1 != 0 {
+            return Registers(std::array::from_fn(word));
+        }
+        let mut registers = Registers([ptr::null_mut(); _]);
+        HOST_SAVED.iter().enumerate().for_each(|(index, reg)| registers.0[reg.index()] = word(index));
+        registers
     }
 }
 
-/// [`dispatch`]'s answer when compiled code is to go on. Any but these two is a landing to leave for.
+/// A dispatcher's answer when compiled code is to go on. Any but these two is a landing to leave for.
 pub(crate) const RESUME: usize = 0;
-/// [`dispatch`]'s answer when there is too little stack for the host function.
+/// A dispatcher's answer when there is too little stack for the client's code.
 pub(crate) const OVERFLOW: usize = 1;
 
-/// The stack that [`host`] makes sure of, for [`dispatch`] to check the rest with. At most a page, so
+/// The stack that a gate makes sure of, for its dispatcher to check the rest with. At most a page, so
 /// that the probe cannot skip a guard page.
 pub(crate) const PROBED_BYTES: usize = 4096;
 
@@ -98,6 +138,63 @@ pub(crate) unsafe extern "sysv64" fn host(function: *const HostFunction, words: 
         overflow = sym overflow,
         leave = sym leave,
     )
+}
+
+/// Repeats an instruction for each general register but `rsp`, as `r`, with its number as `.Ln`, and another
+/// for the number `n` of each XMM register.
+macro_rules! each_register {
+    ($general:literal, $xmm:literal) => {
+        concat!(
+            ".set .Ln, 0\n",
+            ".irp r, rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15\n",
+            ".if .Ln != 4\n",
+            $general,
+            "\n.endif\n.set .Ln, .Ln + 1\n.endr\n",
+            ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n",
+            $xmm,
+            "\n.endr",
+        )
+    };
+}
+
+/// Saves every register, runs the handler of the exit whose stub has called, and does what the dispatcher
+/// answers. To go on is to return with the registers that are then in the record. It probes as [`host`] does.
+///
+/// # Safety
+///
+/// Only the stub of an exit may call it.
+#[unsafe(naked)]
+pub(crate) unsafe extern "sysv64" fn exit() {
+    naked_asm!(
+        "test [rsp - {probed}], eax",
+        "sub rsp, {saved}",
+        each_register!("mov [rsp + 8 * .Ln], \\r", "movsd [rsp + 128 + 8 * \\n], xmm\\n"),
+        "mov rbx, rsp",
+        "mov rdi, rsp",
+        "and rsp, -16",
+        "call {dispatch}",
+        "mov rsp, rbx",
+        "mov rdi, rax",
+        "cmp rax, {no_room}",
+        "ja {leave}",
+        each_register!("mov \\r, [rsp + 8 * .Ln]", "movsd xmm\\n, [rsp + 128 + 8 * \\n]"),
+        "je 2f",
+        "mov rsp, [rsp + 32]",
+        "ret",
+        "2: add rsp, {saved}",
+        "jmp {overflow}",
+        probed = const PROBED_BYTES,
+        saved = const offset_of!(ExitRecord, return_address),
+        no_room = const OVERFLOW,
+        dispatch = sym crate::exit::dispatch,
+        overflow = sym overflow,
+        leave = sym leave,
+    )
+}
+
+/// The address that [`Symbol::Exit`](davit_codegen_x64::Symbol::Exit) stands for.
+pub fn exit_gate() -> usize {
+    exit as *const () as usize
 }
 
 /// Raises a stack overflow by way of the signal handler, which has a stack to walk the frames on.

@@ -4,14 +4,12 @@
 //! and never inside Rust. Its error or panic is caught, and all its frames have ended, before the gate
 //! abandons the compiled ones.
 
-use crate::activation::{Activation, Reason};
-use crate::gates::{self, Exit, OVERFLOW, RESUME};
-use crate::registry::Registry;
+use crate::activation::Activation;
+use crate::gates::{self, HostRecord, OVERFLOW, RESUME, Record};
 use crate::{Trap, thread};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// The least headroom: enough to walk the frames after a failure.
-const MIN_HEADROOM: usize = 16 << 10;
+pub(crate) const MIN_HEADROOM: usize = 16 << 10;
 
 type Closure = dyn Fn(&mut [u64]) -> Result<(), Trap> + Send + Sync;
 
@@ -47,21 +45,14 @@ impl HostFunction {
     ///
     /// # Safety
     ///
-    /// `exit` must be the record of the gate's call that is in progress.
+    /// `record` must be that of the gate's call that is in progress.
     #[inline(never)]
-    unsafe fn run(&self, words: &mut [u64], exit: *const Exit, activation: Option<&Activation>) -> usize {
-        let previous = activation.map(|activation| (activation, activation.exit.replace(exit)));
-        let outcome = catch_unwind(AssertUnwindSafe(|| (self.closure)(words)));
-        if let Some((activation, exit)) = previous {
-            activation.exit.set(exit);
+    unsafe fn run(&self, words: &mut [u64], record: Record, activation: Option<&Activation>) -> usize {
+        match Activation::call_out(activation, record, || (self.closure)(words)) {
+            Ok(()) => RESUME,
+            // SAFETY: the caller's promise.
+            Err(reason) => unsafe { Activation::fail(activation, record, reason) },
         }
-        let reason = match outcome {
-            Ok(Ok(())) => return RESUME,
-            Ok(Err(trap)) => Reason::Host(trap),
-            Err(payload) => Reason::Panic(payload),
-        };
-        // SAFETY: the caller's promise.
-        unsafe { fail(reason, exit, activation) }
     }
 }
 
@@ -69,38 +60,21 @@ impl HostFunction {
 ///
 /// # Safety
 ///
-/// `words` must be as many initialized words as `function` takes, and `exit` the gate's record.
+/// `words` must be as many initialized words as `function` takes, and `record` the gate's.
 pub(crate) unsafe extern "sysv64" fn dispatch(
     function: &HostFunction,
     words: *mut u64,
-    exit: *const Exit,
+    record: *mut HostRecord,
 ) -> usize {
-    // On a stack that is not the thread's own, such as a coroutine's, the difference means nothing and is
-    // either negative or too large.
-    if (exit as usize).wrapping_sub(thread::stack_limit()) < function.headroom {
+    if !thread::has_room(record as usize, function.headroom) {
         return OVERFLOW;
     }
     // SAFETY: the caller's promises.
     Activation::with_innermost(|activation| unsafe {
-        function.run(std::slice::from_raw_parts_mut(words, function.words), exit, activation)
+        function.run(
+            std::slice::from_raw_parts_mut(words, function.words),
+            Record::of_host(record),
+            activation,
+        )
     })
-}
-
-/// Gives the landing for a host function's failure.
-///
-/// # Safety
-///
-/// `exit` must be the record of the gate's call that is in progress.
-#[cold]
-unsafe fn fail(reason: Reason, exit: *const Exit, activation: Option<&Activation>) -> usize {
-    // SAFETY: the gate's caller is a frame of this thread, inside its innermost activation.
-    let abandon =
-        |registry: &Registry| Some(unsafe { activation?.abandon(registry, Exit::caller(exit), reason) });
-    match Registry::read(abandon) {
-        Some(Ok(landing)) => landing,
-        _ => {
-            eprintln!("a host function failed under compiled code that foreign code had called directly");
-            std::process::abort()
-        }
-    }
 }

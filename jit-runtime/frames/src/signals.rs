@@ -3,11 +3,11 @@
 //! A signal is ours if the processor raised it, at a trap site or by running off the stack, and only
 //! compiled frames lie between it and the thread's innermost entry. The handler then changes the saved
 //! context to continue at [`gates::leave`] and returns, so the kernel restores the signal mask and
-//! switches stacks as usual. It allocates nothing.
+//! switches stacks as usual. It allocates only once it has found that compiled code was interrupted.
 
 use crate::activation::{Activation, Reason};
 use crate::registry::Registry;
-use crate::walk::Cursor;
+use crate::walk::{Cursor, Registers};
 use crate::{gates, thread};
 use davit_heap::ForkLock;
 use davit_ir_core::TrapCode;
@@ -59,15 +59,17 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c
         let errno = *libc::__errno_location();
         // A code above zero is the kernel's own; `kill` and its relatives give others.
         let is_fault = (*info).si_code > 0;
-        let registers = &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs;
+        let machine = &raw mut (*context.cast::<libc::ucontext_t>()).uc_mcontext;
+        let registers = (*machine).gregs;
         let (pc, sp) = (registers[REG_RIP as usize] as usize, registers[REG_RSP as usize] as usize);
         let address = matches!(signal, SIGSEGV | SIGBUS).then(|| (*info).si_addr() as usize);
         let landing = Activation::with_innermost(|activation| {
-            Fault { pc, sp, address }.stop(activation.filter(|_| is_fault)?)
+            Fault { pc, sp, address, machine }.stop(activation.filter(|_| is_fault)?)
         });
         *libc::__errno_location() = errno;
         match landing {
             Some(landing) => {
+                let registers = &mut (*machine).gregs;
                 registers[REG_RIP as usize] = gates::leave as *const () as i64;
                 registers[REG_RDI as usize] = landing as i64;
                 registers[REG_RSP as usize] = landing as i64;
@@ -82,6 +84,7 @@ struct Fault {
     sp: usize,
     /// What could not be accessed, if that is the matter.
     address: Option<usize>,
+    machine: *mut libc::mcontext_t,
 }
 
 impl Fault {
@@ -91,18 +94,34 @@ impl Fault {
     ///
     /// This must be the state of the thread, and `activation` its innermost.
     unsafe fn stop(&self, activation: &Activation) -> Option<usize> {
-        let at_gate = [gates::host as *const (), gates::overflow as *const ()].contains(&(self.pc as _));
+        let probes = [gates::host as *const (), gates::exit as *const (), gates::overflow as *const ()];
+        let at_gate = probes.contains(&(self.pc as _));
         Registry::read(|registry| {
             let (code, cursor) = if at_gate {
-                // SAFETY: in both places the return address is on top of the stack.
+                // SAFETY: in these places the return address is on top of the stack.
                 (TrapCode::STACK_OVERFLOW, unsafe { Cursor::returning_from(self.sp, 0) })
             } else {
                 let code = self.classify(registry, activation.landing())?;
                 (code, Cursor { pc: self.pc, sp: self.sp, in_call: false })
             };
             // SAFETY: the caller's promise.
-            unsafe { activation.abandon(registry, cursor, Reason::Fault(code)) }.ok()
+            unsafe { activation.abandon(registry, (cursor, self.registers()), Reason::Fault(code)) }.ok()
         })
+    }
+
+    fn registers(&self) -> Registers {
+        use libc::*;
+        let general = [
+            REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI, REG_R8, REG_R9, REG_R10,
+            REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
+        ];
+        // SAFETY: the kernel's record is valid, and points to the state of the XMM registers.
+        Registers(std::array::from_fn(|number| unsafe {
+            match general.get(number) {
+                Some(&index) => (&raw mut (*self.machine).gregs[index as usize]).cast(),
+                None => (&raw mut (*(*self.machine).fpregs)._xmm[number - general.len()]).cast(),
+            }
+        }))
     }
 
     fn classify(&self, registry: &Registry, landing: usize) -> Option<TrapCode> {

@@ -1,8 +1,10 @@
-//! What a thread needs before it runs compiled code: the end of its stack, and a stack for signals.
+//! What a thread needs before it runs compiled code: the end of its stack, a stack for signals, and a
+//! place in the list of threads.
 //!
 //! The handler for an overflow cannot run on the stack that overflowed. A thread keeps an alternate stack
 //! that it already has if that is large enough, and otherwise gets one until it ends.
 
+use crate::threads::Membership;
 use crate::{Trap, signals};
 use std::cell::{Cell, OnceCell};
 use std::mem::MaybeUninit;
@@ -15,7 +17,7 @@ const GUARD_BYTES: usize = 4096;
 
 thread_local! {
     static STACK_LIMIT: Cell<usize> = const { Cell::new(0) };
-    static SIGNAL_STACK: OnceCell<Option<SignalStack>> = const { OnceCell::new() };
+    static PREPARED: OnceCell<Option<Box<Prepared>>> = const { OnceCell::new() };
 }
 
 /// The lowest address of this thread's stack, or 0 if it is not known.
@@ -24,23 +26,38 @@ pub(crate) fn stack_limit() -> usize {
     STACK_LIMIT.get()
 }
 
-/// Makes the process and this thread ready for traps. A thread that is already destroying its locals
-/// cannot keep a signal stack, and is given one to hold for the call.
+/// Whether there are `bytes` of stack below `address`. On a stack that is not the thread's own, such as a
+/// coroutine's, the difference means nothing and is either negative or too large.
 #[inline]
-pub(crate) fn prepare() -> Result<Option<SignalStack>, Trap> {
-    if SIGNAL_STACK.try_with(|stack| stack.get().is_some()) == Ok(true) {
+pub(crate) fn has_room(address: usize, bytes: usize) -> bool {
+    address.wrapping_sub(stack_limit()) >= bytes
+}
+
+pub(crate) struct Prepared {
+    _signal_stack: Option<SignalStack>,
+    _membership: Membership,
+}
+
+/// Makes the process and this thread ready for compiled code. A thread that is already destroying its
+/// locals cannot keep what that takes, and is given it to hold for the call.
+#[inline]
+pub(crate) fn prepare() -> Result<Option<Box<Prepared>>, Trap> {
+    if PREPARED.try_with(|prepared| prepared.get().is_some()) == Ok(true) {
         return Ok(None);
     }
     set_up().map_err(|error| Trap::host(format!("cannot prepare the thread for compiled code: {error}")))
 }
 
 #[cold]
-fn set_up() -> io::Result<Option<SignalStack>> {
+fn set_up() -> io::Result<Option<Box<Prepared>>> {
     signals::install();
     STACK_LIMIT.set(find_stack_limit().unwrap_or(0));
-    let mut stack = SignalStack::install()?;
-    let _ = SIGNAL_STACK.try_with(|kept| kept.set(stack.take()));
-    Ok(stack)
+    let mut prepared = Some(Box::new(Prepared {
+        _signal_stack: SignalStack::install()?,
+        _membership: Membership::new(None),
+    }));
+    let _ = PREPARED.try_with(|kept| kept.set(prepared.take()));
+    Ok(prepared)
 }
 
 /// For the main thread glibc reads `/proc`, and fails without it.
@@ -58,7 +75,7 @@ fn find_stack_limit() -> Option<usize> {
 }
 
 /// An alternate signal stack above a guard page, which starts at this address.
-pub(crate) struct SignalStack(*mut libc::c_void);
+struct SignalStack(*mut libc::c_void);
 
 impl SignalStack {
     const DISABLED: libc::stack_t =

@@ -1,6 +1,6 @@
 //! Why compiled code stopped, and where.
 
-use davit_ir_core::{FuncId, SourcePos, TrapCode};
+use davit_ir_core::{FuncId, Resume, SourcePos, TrapCode};
 use std::error::Error;
 use std::fmt;
 
@@ -113,6 +113,8 @@ pub struct Frame {
     /// The position of the instruction that trapped, or of the call in progress. The frame that
     /// overflows the stack has none.
     pub position: SourcePos,
+    /// If the call in progress has a `during_call`: the frames of its snapshot, the innermost first.
+    pub described: Vec<Resume>,
 }
 
 /// The compiled functions on a thread's stack, on both sides of any host functions.
@@ -129,13 +131,16 @@ impl Backtrace {
     pub const LIMIT: usize = 64;
 }
 
-/// One line for each frame.
+/// One line for each frame, and one more for each that its call describes.
 impl fmt::Display for Backtrace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (depth, frame) in self.frames.iter().enumerate() {
             write!(f, "{}{depth:4}: {}", if depth == 0 { "" } else { "\n" }, frame.name)?;
             if frame.position != SourcePos::NONE {
                 write!(f, " at {}", frame.position.0)?;
+            }
+            for Resume { function, position } in &frame.described {
+                write!(f, "\n        in function {function} at {position}")?;
             }
         }
         if self.truncated { f.write_str("\n      ...") } else { Ok(()) }

@@ -7,8 +7,8 @@
 //! A walk allocates nothing and reads only the stack between its start and the gate.
 
 use crate::registry::{Place, Registry};
-use crate::{Backtrace, Frame};
-use davit_ir_core::SourcePos;
+use davit_codegen_x64::tables::ManagedTables;
+use davit_ir_lir::{PReg, RegSet};
 
 /// A frame's state: the next instruction and the stack pointer.
 #[derive(Clone, Copy)]
@@ -18,6 +18,16 @@ pub(crate) struct Cursor {
     /// Whether `pc` is a return address. The frame's site is then the byte before it, and `pc` itself
     /// may be past the end of the function.
     pub in_call: bool,
+}
+
+/// A frame that a walk has come to.
+#[derive(Clone, Copy)]
+pub(crate) struct Walked<'a> {
+    pub cursor: Cursor,
+    /// Its site.
+    pub place: Place<'a>,
+    /// Where its return address is.
+    pub top: usize,
 }
 
 impl Cursor {
@@ -32,70 +42,80 @@ impl Cursor {
         Self { pc, sp: slot + 8 + popped as usize, in_call: true }
     }
 
-    fn site(self) -> usize {
+    pub fn site(self) -> usize {
         self.pc.wrapping_sub(self.in_call.into())
     }
-}
 
-/// The sites of the innermost visible frames, in a form that a signal handler can fill.
-pub(crate) struct Sites {
-    /// One more than a backtrace keeps, to tell whether it is truncated.
-    addresses: [usize; Backtrace::LIMIT + 1],
-    len: usize,
-}
-
-impl Sites {
-    pub fn new() -> Self {
-        Self { addresses: [0; _], len: 0 }
+    /// This frame, if it is in registered code.
+    pub fn frame(self, registry: &Registry) -> Option<Walked<'_>> {
+        let place = registry.find(self.site())?;
+        let depth = place.function.frames.depth(place.offset + u32::from(self.in_call));
+        Some(Walked { cursor: self, place, top: self.sp + depth as usize })
     }
 
-    pub fn is_full(&self) -> bool {
-        self.len == self.addresses.len()
-    }
-
-    /// Adds the frames from `cursor` out to the entry gate, whose stack pointer is `landing`. Tells
+    /// Shows `each` the frames from here out to the entry gate, whose stack pointer is `landing`. Tells
     /// whether the walk is complete.
     ///
     /// # Safety
     ///
-    /// If `cursor` is in registered code, it must be the state of a frame on the stack of `landing`.
-    pub unsafe fn walk(&mut self, registry: &Registry, mut cursor: Cursor, landing: usize) -> bool {
-        // Runaway recursion leaves many frames with few return addresses.
-        let mut recent: [Option<(usize, Place<'_>, u32)>; 8] = [None; _];
-        while !(cursor.in_call && cursor.sp == landing) {
-            let entry = &mut recent[cursor.pc % 8];
-            let (place, depth) = match *entry {
-                Some((pc, place, depth)) if pc == cursor.pc => (place, depth),
+    /// If this is in registered code, it must be the state of a frame on the stack of `landing`.
+    pub unsafe fn walk<'a>(
+        mut self,
+        registry: &'a Registry,
+        landing: usize,
+        mut each: impl FnMut(&Walked<'a>),
+    ) -> bool {
+        // Deep recursion leaves many frames with few return addresses.
+        let mut recent: [Option<Walked<'_>>; 8] = [None; _];
+        while !(self.in_call && self.sp == landing) {
+            let entry = &mut recent[self.pc % 8];
+            let frame = match *entry {
+                Some(like) if like.cursor.pc == self.pc => {
+                    Walked { cursor: self, top: self.sp + (like.top - like.cursor.sp), ..like }
+                }
                 _ => {
-                    let Some(place) = registry.find(cursor.site()) else { return false };
-                    let depth = place.function.frames.depth(place.offset + u32::from(cursor.in_call));
-                    *entry = cursor.in_call.then_some((cursor.pc, place, depth));
-                    (place, depth)
+                    let Some(frame) = self.frame(registry) else { return false };
+                    *entry = self.in_call.then_some(frame);
+                    frame
                 }
             };
-            if place.function.visible && !self.is_full() {
-                self.addresses[self.len] = cursor.site();
-                self.len += 1;
-            }
-            let slot = cursor.sp + depth as usize;
-            if slot + 8 > landing {
+            if frame.top + 8 > landing {
                 return false;
             }
+            each(&frame);
             // SAFETY: the function's table says that its return address is there.
-            cursor = unsafe { Cursor::returning_from(slot, place.function.frames.popped) };
+            self = unsafe { Self::returning_from(frame.top, frame.place.function.frames.popped) };
         }
         true
     }
+}
 
-    /// Names the frames, whose code must still be registered.
-    pub fn resolve(&self, registry: &Registry) -> Backtrace {
-        let frame = |Place { function, offset }: Place<'_>| Frame {
-            name: function.name.to_string(),
-            id: function.id,
-            position: function.frames.site(offset).map_or(SourcePos::NONE, |site| site.position),
-        };
-        let kept = &self.addresses[..self.len.min(Backtrace::LIMIT)];
-        let frames = kept.iter().filter_map(|&site| registry.find(site)).map(frame).collect();
-        Backtrace { frames, truncated: self.is_full() }
+impl<'a> Walked<'a> {
+    /// The tables of a frame that is in a call, if it has any, with the offset of the return address.
+    pub fn tables(&self) -> Option<(&'a ManagedTables, u32)> {
+        self.place.tables().filter(|_| self.cursor.in_call)
+    }
+
+    /// The word at `distance` below the return address.
+    pub fn slot(&self, distance: u32) -> *mut u64 {
+        (self.top - distance as usize) as *mut u64
+    }
+}
+
+/// Where the registers of the frame that a walk has come to are kept: in a gate's record, or in the frames
+/// further in that saved them. Null for those that are lost.
+#[derive(Clone)]
+pub(crate) struct Registers(pub [*mut u64; PReg::COUNT]);
+
+impl Registers {
+    /// Moves on to the caller of `frame`, and gives the registers that are now in another place.
+    pub fn leave(&mut self, frame: &Walked<'_>) -> RegSet {
+        // A frame that overflowed the stack in its prologue has saved only some.
+        let saved = frame.place.function.frames.saved_registers();
+        let saved = saved.filter(|&(_, distance)| distance as usize <= frame.top - frame.cursor.sp);
+        saved.fold(RegSet::EMPTY, |moved, (reg, distance)| {
+            self.0[reg.index()] = frame.slot(distance);
+            moved | reg
+        })
     }
 }

@@ -24,7 +24,15 @@ impl Code {
     fn new(name: &str, bytes: &[u8], frames: FrameTable) -> Self {
         let (memory, _) = Heap::default().install([Piece { bytes, align: 16, fixups: [] }]).unwrap();
         let (id, len) = (FuncId::from_u32(0), bytes.len() as u32);
-        let info = FunctionInfo { offset: 0, len, id, name: name.into(), visible: true, frames };
+        let info = FunctionInfo {
+            offset: 0,
+            len,
+            id,
+            name: name.into(),
+            visible: true,
+            frames,
+            pinned: Default::default(),
+        };
         // SAFETY: each table in this file describes its code.
         Self { _registration: unsafe { Registration::new(memory.address(), [info].into()) }, memory }
     }
@@ -40,7 +48,7 @@ impl Code {
         // `push rax; mov rax, rdi; mov rdi, rsi; call rax; pop rcx; ret`
         let bytes = [0x50, 0x48, 0x89, 0xf8, 0x48, 0x89, 0xf7, 0xff, 0xd0, 0x59, 0xc3];
         let sites = vec![Site { offset: 8, position: SourcePos(2), trap: None }];
-        Self::new("caller", &bytes, FrameTable { steps: vec![(1, 8), (10, 0)], sites, popped: 0 })
+        Self::new("caller", &bytes, FrameTable { steps: vec![(1, 8), (10, 0)], sites, ..FrameTable::default() })
     }
 
     fn run(&self, first: usize, second: usize) -> Result<(), Trap> {

@@ -11,13 +11,13 @@
 use crate::HeapError;
 use crate::free_list::{FreeList, GRAIN};
 use crate::link::{Fixup, Layout, Offsets, Piece};
-use crate::lock::ForkLock;
-use crate::mapping::{Mapping, synchronize_cores};
+use crate::lock::{ForkLock, Held};
+use crate::mapping::{Mapping, is_near, synchronize_cores};
 use std::collections::BTreeMap;
-use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const CHUNK_BYTES: u32 = 4 << 20;
 /// The size from which an allocation has its own mapping.
@@ -27,65 +27,113 @@ const BATCH_BYTES: u32 = 64 << 10;
 
 /// Memory for code. Clones share it, and it lasts until the last allocation is dropped.
 #[derive(Clone, Default)]
-pub struct Heap(Arc<ForkLock<Chunks>>);
+pub struct Heap(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    chunks: ForkLock<Chunks>,
+    used: AtomicUsize,
+    budget: Option<usize>,
+}
 
 /// Installed code, which is freed when this is dropped. No thread may be running it then.
 pub struct Allocation {
     address: usize,
-    len: u32,
-    owner: Owner,
+    charge: Charge,
+    /// `None` in a shared chunk.
+    own: Option<Mapping>,
 }
 
-enum Owner {
-    Shared(Heap),
-    Own { _mapping: Mapping },
+/// Bytes that count against a heap's budget until this is dropped.
+struct Charge {
+    heap: Heap,
+    len: u32,
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.heap.0.used.fetch_sub(self.len as usize, Relaxed);
+    }
 }
 
 impl Heap {
+    /// A heap that refuses code beyond `budget` bytes at a time.
+    pub fn with_budget(budget: Option<usize>) -> Self {
+        Self(Arc::new(Shared { budget, ..Shared::default() }))
+    }
+
+    /// The bytes of all the allocations that have not been dropped.
+    pub fn used(&self) -> usize {
+        self.0.used.load(Relaxed)
+    }
+
     /// Lays `pieces` out in order, fills in their fixups and makes them executable. Gives the memory, and
-    /// the offset of each piece in it. The pieces are walked twice.
+    /// the offset of each piece in it. The pieces are walked twice, and once in a [`ForkLock`]'s section.
     pub fn install<'a, F: IntoIterator<Item = Fixup>>(
         &self,
+        pieces: impl IntoIterator<Item = Piece<'a, F>, IntoIter: Clone>,
+    ) -> Result<(Allocation, Offsets), HeapError> {
+        self.install_near(None, pieces)
+    }
+
+    /// Like [`Heap::install`], within the reach of a jump at the address `near`, if there is one.
+    pub fn install_near<'a, F: IntoIterator<Item = Fixup>>(
+        &self,
+        near: Option<usize>,
         pieces: impl IntoIterator<Item = Piece<'a, F>, IntoIter: Clone>,
     ) -> Result<(Allocation, Offsets), HeapError> {
         let pieces = pieces.into_iter();
         let layout = Layout::new(pieces.clone())?;
         let len = layout.len().max(1).next_multiple_of(GRAIN);
+        let charge = self.charge(len)?;
         let allocation;
         if len < LARGE_BYTES {
-            let writable;
-            (allocation, writable) = self.allocate(len, layout.align().max(GRAIN))?;
-            // SAFETY: the range is mapped writable, and nothing else has the new allocation yet.
+            let (address, writable, _section) = self.allocate(len, layout.align().max(GRAIN), near)?;
+            // SAFETY: the range is mapped writable, and nothing else has the new allocation yet. The section
+            // keeps a patch from moving the chunk to another file meanwhile.
             let bytes = unsafe { std::slice::from_raw_parts_mut(writable as *mut u8, len as usize) };
-            layout.write_into(bytes, allocation.address, pieces)?;
+            allocation = Allocation { address, charge, own: None };
+            layout.write_into(bytes, address, pieces)?;
         } else {
-            let (mapping, file) = Mapping::new(len as usize)?;
+            let (mapping, file) = Mapping::new(len as usize, near)?;
             let address = mapping.address();
             layout
                 .write_in_batches(address, pieces, |offset, bytes| file.write_all_at(bytes, offset.into()))?;
             mapping.mark_used(len as usize);
-            allocation = Allocation { address, len, owner: Owner::Own { _mapping: mapping } };
+            allocation = Allocation { address, charge, own: Some(mapping) };
         }
         Ok((allocation, layout.into_offsets()))
     }
 
-    /// Gives room in a chunk, and the address at which to write it.
-    fn allocate(&self, len: u32, align: u32) -> io::Result<(Allocation, usize)> {
+    fn charge(&self, len: u32) -> Result<Charge, HeapError> {
+        let (budget, needed) = (self.0.budget.unwrap_or(usize::MAX), len as usize);
+        let grown = |used: usize| Some(used + needed).filter(|&total| total <= budget);
+        match self.0.used.fetch_update(Relaxed, Relaxed, grown) {
+            Ok(_) => Ok(Charge { heap: self.clone(), len }),
+            Err(used) => Err(HeapError::Budget { budget, used, needed }),
+        }
+    }
+
+    /// Gives room in a chunk, the address at which to write it, and the section in which it was found.
+    fn allocate(&self, len: u32, align: u32, near: Option<usize>) -> Result<(usize, usize, Held), HeapError> {
         loop {
-            if let Some((address, writable)) = self.0.with(|chunks| chunks.take(len, align)) {
-                return Ok((Allocation { address, len, owner: Owner::Shared(self.clone()) }, writable));
+            let mut held = Held::lock();
+            if let Some((address, writable)) = self.0.chunks.get(&mut held).take(len, align, near) {
+                return Ok((address, writable, held));
             }
-            let (mapping, _) = Mapping::new(CHUNK_BYTES as usize)?;
-            drop(self.0.with(|chunks| chunks.add(mapping)));
+            drop(held);
+            let (mapping, _) = Mapping::new(CHUNK_BYTES as usize, near)?;
+            drop(self.0.chunks.with(|chunks| chunks.add(mapping)));
         }
     }
 
     fn free(&self, address: usize, len: u32) {
-        let (_unmapped, batch) = self.0.with(|chunks| (chunks.retire(address, len), chunks.full_batch()));
+        let (_unmapped, batch) =
+            self.0.chunks.with(|chunks| (chunks.retire(address, len), chunks.full_batch()));
         if let Some(batch) = batch
             && synchronize_cores()
         {
-            self.0.with(|chunks| chunks.release(batch));
+            self.0.chunks.with(|chunks| chunks.release(batch));
         }
     }
 }
@@ -99,15 +147,21 @@ impl Allocation {
 
     /// The linked pieces, followed by any veneers and padding.
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: the range is readable while `self` lives, and is not written again until it is freed.
-        unsafe { std::slice::from_raw_parts(self.address as *const u8, self.len as usize) }
+        // SAFETY: the range is readable while `self` lives, and only `patch` writes to it, whose
+        // caller rules out this borrow.
+        unsafe { std::slice::from_raw_parts(self.address as *const u8, self.size()) }
+    }
+
+    /// The number of those bytes.
+    pub fn size(&self) -> usize {
+        self.charge.len as usize
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if let Owner::Shared(heap) = &self.owner {
-            heap.free(self.address, self.len);
+        if self.own.is_none() {
+            self.charge.heap.free(self.address, self.charge.len);
         }
     }
 }
@@ -140,14 +194,14 @@ struct Retired {
 
 impl Chunks {
     /// The executable and the writable address of `len` bytes.
-    fn take(&mut self, len: u32, align: u32) -> Option<(usize, usize)> {
-        self.chunks.get_mut(&self.current).and_then(|chunk| chunk.take(len, align)).or_else(|| {
+    fn take(&mut self, len: u32, align: u32, near: Option<usize>) -> Option<(usize, usize)> {
+        self.chunks.get_mut(&self.current).and_then(|chunk| chunk.take(len, align, near)).or_else(|| {
             // An empty chunk stays current, so that it is the one that `add` unmaps.
             let keep = self.chunks.get(&self.current).is_some_and(|chunk| chunk.allocations == 0);
             let (address, room) = self
                 .chunks
                 .iter_mut()
-                .find_map(|(&address, chunk)| Some((address, chunk.take(len, align)?)))?;
+                .find_map(|(&address, chunk)| Some((address, chunk.take(len, align, near)?)))?;
             self.current = if keep { self.current } else { address };
             Some(room)
         })
@@ -197,8 +251,9 @@ impl Chunks {
 }
 
 impl Chunk {
-    fn take(&mut self, len: u32, align: u32) -> Option<(usize, usize)> {
-        if self.mapping.is_frozen() {
+    fn take(&mut self, len: u32, align: u32, near: Option<usize>) -> Option<(usize, usize)> {
+        let is_far = near.is_some_and(|near| !is_near(self.mapping.address(), CHUNK_BYTES as usize, near));
+        if is_far || self.mapping.is_frozen() {
             return None;
         }
         let start = self.free.take(len, align)? as usize;

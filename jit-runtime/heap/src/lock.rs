@@ -6,6 +6,7 @@
 
 use crate::mapping::Copies;
 use std::cell::{Cell, UnsafeCell};
+use std::marker::PhantomData;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 static MUTEX: Mutex<()> = Mutex::new(());
@@ -16,19 +17,32 @@ thread_local! {
 }
 
 /// The state of the fork in progress, which only the holder of the mutex touches.
-static FORK: ForkLock<Option<(Held, Copies)>> = ForkLock::new(None);
+static FORK: ForkLock<Option<Fork>> = ForkLock::new(None);
 
-/// Proof that this thread holds the mutex.
-pub(crate) struct Held(Option<MutexGuard<'static, ()>>);
+struct Fork(Held, Copies);
 
-// SAFETY: a `Held` is dropped by the thread that made it, or by that thread's image in a child. It is
+// SAFETY: a `Fork` is dropped by the thread that made it, or by that thread's image in a child. It is
 // `Send` only to wait in `FORK` between the two handlers.
-unsafe impl Send for Held {}
+unsafe impl Send for Fork {}
+
+/// Proof that this thread is in a section, with which it can reach any number of [`ForkLock`]s.
+pub struct Held(Option<MutexGuard<'static, ()>>, PhantomData<*mut ()>);
 
 impl Held {
+    /// Starts a section, which lasts until the result is dropped.
+    ///
+    /// # Panics
+    ///
+    /// If this thread is in a section already.
+    pub fn lock() -> Self {
+        watch_forks();
+        Self::take().expect("sections of a `ForkLock` do not nest")
+    }
+
     /// `None` if this thread holds the mutex already.
     fn take() -> Option<Self> {
-        (!HELD.replace(true)).then(|| Self(Some(MUTEX.lock().unwrap_or_else(PoisonError::into_inner))))
+        let lock = || MUTEX.lock().unwrap_or_else(PoisonError::into_inner);
+        (!HELD.replace(true)).then(|| Self(Some(lock()), PhantomData))
     }
 }
 
@@ -64,8 +78,7 @@ impl<T> ForkLock<T> {
     ///
     /// If this thread is in a section already.
     pub fn with<R>(&self, section: impl FnOnce(&mut T) -> R) -> R {
-        watch_forks();
-        self.try_with(section).expect("sections of a `ForkLock` do not nest")
+        section(self.get(&mut Held::lock()))
     }
 
     /// Like [`ForkLock::with`], but `None` if this thread is in a section already. The handler of a
@@ -74,7 +87,19 @@ impl<T> ForkLock<T> {
         Held::take().map(|mut held| section(self.get(&mut held)))
     }
 
-    pub(crate) fn get<'a>(&'a self, _: &'a mut Held) -> &'a mut T {
+    /// The value, to read during a section.
+    pub fn read<'a>(&'a self, _: &'a Held) -> &'a T {
+        // SAFETY: there is one `Held` at a time, which stays on its thread, and writing borrows it exclusively.
+        unsafe { &*self.0.get() }
+    }
+
+    /// The value, which no other thread can reach.
+    pub fn get_mut(&mut self) -> &mut T {
+        self.0.get_mut()
+    }
+
+    /// The value, to change during a section.
+    pub fn get<'a>(&'a self, _: &'a mut Held) -> &'a mut T {
         // SAFETY: there is one `Held` at a time, and the result borrows it exclusively.
         unsafe { &mut *self.0.get() }
     }
@@ -100,7 +125,7 @@ extern "C" fn prepare() {
     if let Some(mut held) = Held::take() {
         let copies = Copies::make(&mut held);
         // SAFETY: this thread holds the mutex.
-        unsafe { *FORK.0.get() = Some((held, copies)) };
+        unsafe { *FORK.0.get() = Some(Fork(held, copies)) };
     }
 }
 
@@ -109,12 +134,12 @@ extern "C" fn parent() {
 }
 
 extern "C" fn child() {
-    if let Some((_held, copies)) = finish_fork() {
+    if let Some(Fork(_held, copies)) = finish_fork() {
         copies.adopt();
     }
 }
 
-fn finish_fork() -> Option<(Held, Copies)> {
+fn finish_fork() -> Option<Fork> {
     // SAFETY: this thread holds the mutex.
     HELD.get().then(|| unsafe { (*FORK.0.get()).take() })?
 }

@@ -3,7 +3,8 @@
 //! Both views map one `memfd`, so installing code takes no system call and never stops a thread that
 //! runs other code on the same page. Such a mapping stays shared across `fork`. Just before one, every
 //! mapping is therefore copied to a new file, which the child maps in its place. A mapping that cannot
-//! be copied is *frozen* in both processes: its code stays valid, since neither puts more there.
+//! be copied is *frozen* in both processes: its code stays valid, since neither puts more there,
+//! and either one makes the copy after all before it patches anything.
 
 use crate::lock::{ForkLock, Held};
 use std::collections::BTreeMap;
@@ -16,6 +17,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 const PAGE: usize = 4096;
 const EXECUTABLE: i32 = libc::PROT_READ | libc::PROT_EXEC;
 const WRITABLE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+
+/// How far a jump with a 32-bit distance is sure to reach.
+const REACH: usize = crate::MAX_BYTES as usize;
+
+/// Whether a jump at `near` reaches all the `len` bytes at `address`.
+pub(crate) fn is_near(address: usize, len: usize, near: usize) -> bool {
+    address.abs_diff(near).max((address + len).abs_diff(near)) < REACH
+}
 
 /// Every mapping of the process, by executable address.
 static ALL: ForkLock<BTreeMap<usize, Arc<Views>>> = ForkLock::new(BTreeMap::new());
@@ -33,10 +42,15 @@ struct Views {
 
 impl Mapping {
     /// At least `len` bytes, which take no memory until they are written, and the file behind them.
-    pub fn new(len: usize) -> io::Result<(Self, File)> {
+    /// They lie within [`REACH`] of the address `near`, if there is one.
+    pub fn new(len: usize, near: Option<usize>) -> io::Result<(Self, File)> {
         let len = len.next_multiple_of(PAGE);
         let file = memory_file(len)?;
-        let (executable, writable) = (View::new(&file, len, EXECUTABLE)?, View::new(&file, len, WRITABLE)?);
+        let executable = match near {
+            Some(near) => View::near(near, &file, len)?,
+            None => View::new(0, &file, len, EXECUTABLE)?,
+        };
+        let writable = View::new(0, &file, len, WRITABLE)?;
         let views = Arc::new(Views { executable, writable, used: 0.into(), frozen: false.into() });
         ALL.with(|all| all.insert(views.executable.address, views.clone()));
         Ok((Self(views), file))
@@ -86,18 +100,33 @@ impl Copies {
     /// Puts each copy in the place of its original.
     pub fn adopt(self) {
         for (views, file) in self.0 {
-            for (view, protection) in [(&views.executable, EXECUTABLE), (&views.writable, WRITABLE)] {
-                // SAFETY: the range is this view's own, and the file has the same bytes where they matter.
-                if unsafe { map(Some(view.address), &file, view.len, protection) }.is_err() {
-                    // The code may be gone, or the parent's to overwrite, and no caller can be told.
-                    std::process::abort();
-                }
-            }
+            views.switch_to(&file);
         }
     }
 }
 
+/// The address at which to write the code at `address`, during this section, without another process seeing it.
+pub(crate) fn writable_alias(held: &Held, address: usize) -> io::Result<usize> {
+    let (base, views) = ALL.read(held).range(..=address).next_back().expect("allocations have mappings");
+    if views.frozen.load(Relaxed) {
+        views.switch_to(&views.copy()?);
+    }
+    Ok(views.writable.address + (address - base))
+}
+
 impl Views {
+    /// Maps `file`, a copy, in the place of the original.
+    fn switch_to(&self, file: &File) {
+        for (view, protection) in [(&self.executable, EXECUTABLE), (&self.writable, WRITABLE)] {
+            // SAFETY: the range is this view's own, and the file has the same bytes where they matter.
+            if unsafe { map(view.address, libc::MAP_FIXED, file, view.len, protection) }.is_err() {
+                // The code may be gone, or another process's to overwrite, and no caller can be told.
+                std::process::abort();
+            }
+        }
+        self.frozen.store(false, Relaxed);
+    }
+
     fn copy(&self) -> io::Result<File> {
         let file = memory_file(self.executable.len)?;
         let (mut done, used) = (0, self.used.load(Relaxed));
@@ -118,9 +147,22 @@ struct View {
 }
 
 impl View {
-    fn new(file: &File, len: usize, protection: i32) -> io::Result<Self> {
-        // SAFETY: the kernel chooses the address, so nothing is replaced.
-        Ok(Self { address: unsafe { map(None, file, len, protection)? }, len })
+    /// The kernel takes the address `hint` if the range is free, and otherwise one of its own choice.
+    fn new(hint: usize, file: &File, len: usize, protection: i32) -> io::Result<Self> {
+        // SAFETY: without `MAP_FIXED`, nothing is replaced.
+        Ok(Self { address: unsafe { map(hint, 0, file, len, protection)? }, len })
+    }
+
+    /// Tries addresses on both sides of `near`, ever farther from it.
+    fn near(near: usize, file: &File, len: usize) -> io::Result<Self> {
+        let distances = (0..REACH).step_by(len.max(4 << 20));
+        for hint in distances.flat_map(|distance| [near.saturating_sub(distance), near + distance]) {
+            let view = Self::new(hint / PAGE * PAGE, file, len, EXECUTABLE)?;
+            if is_near(view.address, len, near) {
+                return Ok(view);
+            }
+        }
+        Err(io::Error::new(io::ErrorKind::OutOfMemory, "no address is free within 2 GB of the code to patch"))
     }
 }
 
@@ -147,19 +189,20 @@ fn memory_file(len: usize) -> io::Result<File> {
 ///
 /// # Safety
 ///
-/// Whatever is mapped `at` the given address is replaced.
-unsafe fn map(at: Option<usize>, file: &File, len: usize, protection: i32) -> io::Result<usize> {
-    let flags = libc::MAP_SHARED | if at.is_some() { libc::MAP_FIXED } else { 0 };
+/// With `MAP_FIXED` among the `flags`, whatever is mapped `at` the address is replaced.
+unsafe fn map(at: usize, flags: i32, file: &File, len: usize, protection: i32) -> io::Result<usize> {
+    let flags = flags | libc::MAP_SHARED;
     // SAFETY: the caller may replace the range, and the kernel checks the rest.
-    match unsafe { libc::mmap(at.unwrap_or(0) as _, len, protection, flags, file.as_raw_fd(), 0) } {
+    match unsafe { libc::mmap(at as _, len, protection, flags, file.as_raw_fd(), 0) } {
         libc::MAP_FAILED => Err(io::Error::last_os_error()),
         address => Ok(address as usize),
     }
 }
 
 /// Makes every thread of the process discard instructions that it has already fetched, as the processor
-/// manuals require before code is replaced by another core. False if the kernel cannot.
-pub(crate) fn synchronize_cores() -> bool {
+/// manuals require before code is replaced by another core, and pass a full memory barrier. False if the
+/// kernel cannot.
+pub fn synchronize_cores() -> bool {
     // SAFETY: `membarrier` touches no memory of ours.
     let membarrier = |command: i32| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 };
     membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE)

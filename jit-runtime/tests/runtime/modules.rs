@@ -44,7 +44,7 @@ fn any_number_of_threads_gives_the_same_bytes() {
         let module = with_threads(Threads::Count(count)).compile_module(&source).unwrap();
         let (first, last) = (module.func(FuncId::new(0)).unwrap(), module.find("f599").unwrap());
         assert_eq!(call(&last, &[3]).unwrap(), [chain_result(600, 3)]);
-        assert_eq!(module.code_bytes(), last.address() + last.code().len() - first.address());
+        assert_eq!(module.code_bytes(), module.funcs().map(|func| func.code().len()).sum());
         module
             .funcs()
             .map(|func| (func.address() - first.address(), func.code().to_vec()))
