@@ -1,8 +1,8 @@
 //! What a client's collector needs of an engine: roots, safepoints, and host functions that may collect.
 
 use crate::{Error, Func, Jit, Trap, relink};
-use davit_frames::{Mutator, Stopped};
-use davit_ir_core::{RootCell, Signature, Type};
+use davit_frames::{ExitState, Mutator, Stopped};
+use davit_ir_core::{Deopt, RootCell, Signature, Type};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -80,6 +80,11 @@ impl Jit {
     #[inline]
     pub fn with_roots<T>(&self, words: &[Cell<u64>], work: impl FnOnce() -> T) -> T {
         self.0.world.id().with_roots(words, &[], work)
+    }
+
+    /// Lends `deopt` to `work` in the form that an exit's handler gets, with its references as roots.
+    pub fn with_state<T>(&self, deopt: Deopt, work: impl FnOnce(&ExitState) -> T) -> T {
+        ExitState::with(self.0.world.id(), deopt, work)
     }
 
     /// Makes this thread one that collections wait for and find the roots of, until the result is dropped.

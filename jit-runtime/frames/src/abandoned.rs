@@ -47,9 +47,8 @@ impl Abandoned {
     /// Hands the values over, those of the innermost frame first.
     pub fn report(mut self) {
         let Some((owner, frame)) = self.worlds.pop() else { return };
-        let state = ExitState::new(Deopt { frames: vec![frame], ..Deopt::default() });
         // This nests once for each engine whose frames were abandoned, so that all the values are roots.
-        state.rooted(owner.world(), || {
+        ExitState::with(owner.world(), Deopt { frames: vec![frame], ..Deopt::default() }, |state| {
             self.report();
             state.owned().for_each(|value| owner.abandoned(value));
         });

@@ -100,9 +100,10 @@ impl Exiting {
         let Self { owner, function, exit, snapshot, top, .. } = self;
         let registers = Record::of_exit(record).registers();
         // SAFETY: the caller's promise.
-        let state = ExitState::new(unsafe { decode::read(snapshot, *top, &registers, &**owner) });
-        let taken = Taken { function: *function, exit: *exit, state: &state, registers: record };
-        let results = state.rooted(owner.world(), || owner.clone().exit(taken))?;
+        let deopt = unsafe { decode::read(snapshot, *top, &registers, &**owner) };
+        let results = ExitState::with(owner.world(), deopt, |state| {
+            owner.clone().exit(Taken { function: *function, exit: *exit, state, registers: record })
+        })?;
 
         let (signature, convention) = owner.signature(*function);
         let places = convention.places(signature);

@@ -18,7 +18,7 @@ pub struct ExitState {
 }
 
 impl ExitState {
-    pub(crate) fn new(mut deopt: Deopt) -> Self {
+    fn new(mut deopt: Deopt) -> Self {
         let mut roots = vec![Cell::new(0); deopt.objects.len()];
         deopt.visit_roots(|word| {
             let index = roots.len() as u64;
@@ -27,8 +27,10 @@ impl ExitState {
         Self { indexed: deopt, roots, materialized: Cell::new(0) }
     }
 
-    pub(crate) fn rooted<T>(&self, world: WorldId, work: impl FnOnce() -> T) -> T {
-        world.with_roots(&self.roots, &[], work)
+    /// Lends `deopt` to `work`, with its references as roots of `world`.
+    pub fn with<T>(world: WorldId, deopt: Deopt, work: impl FnOnce(&Self) -> T) -> T {
+        let state = Self::new(deopt);
+        world.with_roots(&state.roots, &[], || work(&state))
     }
 
     /// The id of the exit.

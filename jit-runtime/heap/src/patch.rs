@@ -6,8 +6,7 @@
 
 use crate::mapping::writable_alias;
 use crate::{Allocation, HeapError, Held};
-use std::arch::x86_64::cmpxchg16b;
-use std::sync::atomic::Ordering::SeqCst;
+use std::arch::asm;
 
 /// The bytes of an instruction that can be replaced.
 pub type Instruction = [u8; 5];
@@ -51,11 +50,25 @@ impl Allocation {
     }
 }
 
+/// The intrinsic would need `libatomic` unless the whole program were built for x86-64-v2.
+///
 /// # Safety
 ///
 /// `block` must be aligned and writable, and no other thread may write to it.
-#[target_feature(enable = "cmpxchg16b")]
 unsafe fn store(block: *mut u128, new: u128) {
-    // SAFETY: the caller's promise.
-    unsafe { cmpxchg16b(block, block.read(), new, SeqCst, SeqCst) };
+    // SAFETY: the caller's promise. `rbx`, which cannot be an operand, is restored.
+    unsafe {
+        let old = block.read();
+        asm!(
+            "xchg rsi, rbx",
+            "lock cmpxchg16b [rdi]",
+            "mov rbx, rsi",
+            in("rdi") block,
+            inout("rsi") new as u64 => _,
+            in("rcx") (new >> 64) as u64,
+            inout("rax") old as u64 => _,
+            inout("rdx") (old >> 64) as u64 => _,
+            options(nostack),
+        );
+    }
 }
