@@ -44,6 +44,12 @@ impl ValueTable {
         }
     }
 
+    /// Forgets what is quick to forget, when nothing recorded so far will be usable again.
+    #[inline]
+    pub fn retire(&mut self) {
+        self.firsts.clear();
+    }
+
     /// The value recorded for `node`, if `usable` accepts it. Otherwise records `fresh` in its place.
     #[inline(always)]
     pub fn find_or_record(
@@ -100,6 +106,6 @@ impl ValueTable {
 
     #[cold]
     fn grow(&mut self, to_hold: Value) {
-        self.filed.resize(2 * to_hold.index() + 64, 0);
+        self.filed.resize(to_hold.index() + 1024, 0);
     }
 }

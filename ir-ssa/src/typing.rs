@@ -66,6 +66,13 @@ pub(crate) fn check(func: &Function, node: &Node) -> Result<(), &'static str> {
                 need(ty == Type::Void, "has no result")?;
                 check_access(node.access(), arg(0), arg(1))
             }
+            Opcode::Jump | Opcode::Branch => {
+                need(ty == Type::Void, "has no result")?;
+                let last = node.target(usize::from(node.op == Opcode::Branch));
+                need(node.op == Opcode::Jump || arg(0).is_int(), "needs an integer condition")?;
+                need(node.op == Opcode::Jump || node.target(0) != last, "needs two different blocks")?;
+                need(func.blocks.is_valid(node.target(0).max(last)), "names a block that does not exist")
+            }
             _ => check_rare(func, node),
         },
     }
@@ -231,12 +238,6 @@ fn check_rare(func: &Function, node: &Node) -> Result<(), &'static str> {
         Trap | TrapIf => {
             need(node.trap_code().is_valid(), "needs a known trap code")?;
             need(node.op == Trap || arg(0).is_int(), "needs an integer condition")
-        }
-        Jump => block(node.target(0)),
-        Branch => {
-            need(arg(0).is_int(), "needs an integer condition")?;
-            need(node.target(0) != node.target(1), "needs two different blocks")?;
-            block(node.target(0)).and(block(node.target(1)))
         }
         Switch => {
             let switch = func.switches.get(node.cases()).ok_or("has no cases")?;

@@ -9,6 +9,8 @@ use davit_ir_lir::*;
 pub const IDLE: f32 = 1e9;
 /// The frequency of spills and reloads that is worth saving and restoring one more register.
 const WORTH_SAVING: f32 = 0.9;
+/// Past a use that is rarer than this, relative to the current block, the next one is looked at too.
+const SOMEWHAT_RARE: f32 = 2.5;
 /// Calls that are rarer than this, relative to the current block, do not affect a choice.
 const RARE_CALLS: f32 = 0.2;
 impl Walk<'_> {
@@ -91,19 +93,32 @@ impl Walk<'_> {
 
     /// The one of the occupied registers `among` whose value is needed last.
     pub fn farthest(&self, among: RegSet) -> Option<(f32, PReg)> {
-        let mut best = None;
+        let (mut most, mut best) = (-1.0, None);
+        let end = self.record.loops.last().map_or(u32::MAX, |around| around.end);
         for reg in among.iter() {
-            let distance =
-                self.distance(self.table[reg]) * if self.table.dirty.contains(reg) { 1.0 } else { 1.5 };
-            if best.is_none_or(|(most, _)| distance > most) {
-                best = Some((distance, reg));
+            let value = &self.values[self.table[reg]];
+            let next = &self.uses[value.cursor as usize];
+            // Mostly the very next use reads the value, in this loop and about as often as we are here.
+            let rarity = self.frequency * next.rarity;
+            let is_simple = (next.reading == value.cursor)
+                & (next.position < end)
+                & (rarity > 0.0)
+                & (rarity <= SOMEWHAT_RARE)
+                & !value.constant;
+            let distance = if is_simple {
+                (next.position - self.position + 1) as f32 * rarity.max(1.0)
+            } else {
+                self.distance(self.table[reg])
+            };
+            let distance = distance * [1.5, 1.0][usize::from(self.table.dirty.contains(reg))];
+            if distance > most {
+                (most, best) = (distance, Some(reg));
             }
         }
-        best
+        best.map(|reg| (most, reg))
     }
 
     /// How far off the next use of `vreg` is, in instructions, stretched if that use is rarely reached.
-    #[inline]
     pub fn distance(&self, vreg: VReg) -> f32 {
         let value = &self.values[vreg];
         let (start, end) = self.record.loops.last().map_or((0, u32::MAX), |l| (l.start, l.end));
@@ -123,7 +138,7 @@ impl Walk<'_> {
             }
             let rarity = self.frequency * next.rarity.abs();
             best = best.min((next.position - self.position + 1) as f32 * rarity.clamp(1.0, 1000.0));
-            if rarity <= 2.5 {
+            if rarity <= SOMEWHAT_RARE {
                 break;
             }
             cursor = next.next;

@@ -40,7 +40,7 @@ pub struct BlockInfo {
 #[derive(Default)]
 pub struct Liveness {
     pub values: PrimaryMap<VReg, Value>,
-    /// All uses, and room to spare; entry 0 stands for none.
+    /// All uses; entry 0 stands for none.
     pub uses: Vec<Use>,
     pub blocks: Vec<BlockInfo>,
     /// Entry `n` is the summed frequency of the last `n` calls.
@@ -95,9 +95,7 @@ impl LiveSet<'_> {
 struct Scan<'a> {
     func: &'a Function,
     values: Values<'a>,
-    /// Long enough for a use in every operand and phi argument.
-    uses: &'a mut [Use],
-    used: u32,
+    uses: Vec<Use>,
     /// The number of calls passed.
     calls: u32,
     block: u32,
@@ -136,11 +134,12 @@ impl Liveness {
         let (mut values, mut uses) = (std::mem::take(&mut self.values), std::mem::take(&mut self.uses));
         values.clear();
         values.extend(func.vregs.values().map(Value::new));
-        let room = uses.len().max(1 + func.operands.len() + func.phi_args.len());
-        uses.resize(
-            room,
+        refill(
+            &mut uses,
+            1,
             Use { position: u32::MAX, block: NO_BLOCK, next: 0, reading: 0, calls: 0, rarity: 1.0 },
         );
+        uses.reserve(func.operands.len() + func.phi_args.len());
         refill(
             &mut self.blocks,
             func.blocks.len(),
@@ -152,17 +151,9 @@ impl Liveness {
         self.loops.clear();
         (self.call_clobbers, self.irreducible) = (RegSet::EMPTY, false);
         let slice = Values(values.values_mut().into_slice());
-        let mut scan = Scan {
-            func,
-            values: slice,
-            uses: &mut uses,
-            used: 0,
-            calls: 0,
-            block: 0,
-            rarity: 1.0,
-            lists: self,
-        };
+        let mut scan = Scan { func, values: slice, uses, calls: 0, block: 0, rarity: 1.0, lists: self };
         func.blocks.iter().rev().for_each(|(block, data)| scan.block(block, data));
+        let uses = scan.uses;
         (self.values, self.uses) = (values, uses);
         self.assign_bits(func);
         self.solve(func);
@@ -344,11 +335,11 @@ impl Scan<'_> {
         if value.cursor == 0 {
             (value.end, value.block, value.calls_after) = (position, block, calls);
         }
-        self.used += 1;
+        let index = self.uses.len() as u32;
         value.weight += if reads { frequency } else { f32::MIN_POSITIVE };
-        let next = std::mem::replace(&mut value.cursor, self.used);
-        let reading = if reads { self.used } else { self.uses[next as usize].reading };
-        self.uses[self.used as usize] = Use { position, block, next, reading, calls, rarity };
+        let next = std::mem::replace(&mut value.cursor, index);
+        let reading = if reads { index } else { self.uses[next as usize].reading };
+        self.uses.push(Use { position, block, next, reading, calls, rarity });
         value
     }
 

@@ -84,6 +84,7 @@ impl Slots {
     fn write_moves(&self, live: &Liveness, record: &Record, allocation: &mut Allocation) {
         let Allocation { moves, slots, .. } = allocation;
         moves.clear();
+        moves.reserve(record.moves.len() + self.spilled.len());
         let stores = self.spilled.iter().filter_map(|&(position, vreg)| {
             let value = &live.values[vreg];
             let reg = value.def_reg.filter(|_| value.is_stored_at_def())?;

@@ -93,6 +93,7 @@ pub fn run(
 ) -> Result<RegSet, Vec<Inst>> {
     record.moves.clear();
     record.tables.clear();
+    record.tables.reserve(2 * func.blocks.len());
     record.loops.clear();
     record.residents.clear();
     record.safepoints.clear();

@@ -268,6 +268,20 @@ impl Assembler {
         let (extensions, field) = (reg >> 3 << 2 | template.needs_rex(reg, 0), (reg & 7) << 3);
         let is_like = |reg: PReg, like: PReg| reg.0 & 7 == like.0;
         let (head, displacement, len) = match *rm {
+            // The commonest form has nothing to decide but the length of its displacement.
+            Rm::Mem { base: Some(base), index: Some((index, scale)), displacement }
+                if !is_like(base, RBP) =>
+            {
+                let mode = u8::from(displacement != 0) + u8::from(i8::try_from(displacement).is_err());
+                let sib = (scale.trailing_zeros() as u8) << 6 | (index.0 & 7) << 3 | base.0 & 7;
+                let operand = Piece(u64::from(sib) << 8 | u64::from(mode << 6 | field | RSP.0), 2);
+                let extensions = extensions | index.0 >> 2 & 2 | base.0 >> 3 & 1;
+                (
+                    operand.after_head(template, extensions, second, template.opcode),
+                    displacement,
+                    usize::from(mode * mode),
+                )
+            }
             Rm::Mem { base, index, displacement } => {
                 let (base, index) = match (base, index) {
                     // An absent base costs four bytes of displacement, and rbp or r13 as a base costs one.

@@ -31,15 +31,20 @@ impl Lower<'_> {
         let mut count = 0;
         for (&block, info) in flow.order().iter().zip(blocks.iter_mut()) {
             // What jumps back into a loop stays, so that the loop keeps its extent.
-            let splits_edge = jump_of(block).is_some_and(|jump| {
-                matches!(*flow.preds(block), [pred] if jump_of(pred).is_none())
-                    && flow.preds(jump.target(0)).len() > 1
-                    && flow.rank(jump.target(0)) > flow.rank(block)
-            });
+            let splits_edge = func.blocks[block].range().len() == 1
+                && jump_of(block).is_some_and(|jump| {
+                    matches!(*flow.preds(block), [pred] if jump_of(pred).is_none())
+                        && flow.preds(jump.target(0)).len() > 1
+                        && flow.rank(jump.target(0)) > flow.rank(block)
+                });
             info.number = (!splits_edge).then(|| Block::new(count)).into();
             count += usize::from(!splits_edge);
         }
         sources.clear();
+        lir.blocks.reserve(count);
+        lir.insts.reserve(func.order.len());
+        lir.operands.reserve(3 * func.order.len());
+        lir.vregs.reserve(func.order.len());
         for (rank, &block) in flow.order().iter().enumerate() {
             let Some(from) = blocks[rank].number.expand() else { continue };
             let (first, frequency) = (lir.edges.len(), frequencies.of(block));
@@ -52,7 +57,9 @@ impl Lower<'_> {
                 } else {
                     share
                 });
-                if let Some(jump) = jump_of(next).filter(|_| blocks[target].number.is_none()) {
+                if blocks[target].number.is_none()
+                    && let Some(jump) = jump_of(next)
+                {
                     (source, target) = (target, flow.rank(jump.target(0)));
                 }
                 lir.edges.push(EdgeData {

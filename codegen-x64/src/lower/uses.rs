@@ -4,7 +4,7 @@ use super::blocks::BlockInfo;
 use super::snapshot::is_recovered;
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::PackedOption;
-use davit_ir_core::{CallFlags, Effects, Function, MemFlags, Node, Opcode, Shape, Value};
+use davit_ir_core::{CallFlags, Effects, Function, MemFlags, Opcode, Shape, Value};
 use davit_ir_lir::VReg;
 use davit_ir_ssa::refill;
 
@@ -24,6 +24,34 @@ pub(super) struct Info {
     pub described: u16,
 }
 
+/// What matters of an opcode here, in bits that line up with those of a load's access.
+#[derive(Clone, Copy)]
+struct Kind {
+    flags: u8,
+    /// Those of the node's `aux` that count too.
+    access_flags: u8,
+}
+
+/// No load moves past it.
+const EFFECT: u8 = MemFlags::VOLATILE.bits();
+const ESSENTIAL: u8 = EFFECT | MemFlags::TRAPS.bits();
+/// It has over two operands, or several results.
+const UNUSUAL: u8 = 1;
+
+const KINDS: [Kind; Opcode::ALL.len()] = {
+    let (mut table, mut i) = ([Kind { flags: 0, access_flags: 0 }; Opcode::ALL.len()], 0);
+    while i < table.len() {
+        let op = Opcode::ALL[i];
+        let has_effect = op.has(Effects::WRITES.union(Effects::TRAPS).union(Effects::ENDS));
+        let is_unusual = op.has(Effects::CALLS)
+            || matches!(op.shape(), Shape::List | Shape::Flagged | Shape::Fixed(3) | Shape::Tagging(3));
+        table[i].flags = has_effect as u8 * EFFECT + is_unusual as u8 * UNUSUAL;
+        table[i].access_flags = matches!(op, Opcode::Load) as u8 * ESSENTIAL;
+        i += 1;
+    }
+    table
+};
+
 /// Fills `info` and `blocks`, and says whether any call is cold.
 pub(super) fn count(func: &Function, info: &mut Vec<Info>, blocks: &mut Vec<BlockInfo>) -> bool {
     // One more, on which the fields of a node that are no operands are counted.
@@ -41,31 +69,17 @@ pub(super) fn count(func: &Function, info: &mut Vec<Info>, blocks: &mut Vec<Bloc
     for (&block, record) in func.layout.iter().zip(blocks).rev() {
         for &inst in func.insts(block)[record.phis as usize..].iter().rev() {
             let node = &nodes[inst.index()];
-            let is_load = node.op == Opcode::Load;
-            let has_effect = node.op.has(Effects::WRITES | Effects::TRAPS | Effects::ENDS)
-                | is_load & node.access().has(MemFlags::VOLATILE);
-            let is_essential = has_effect | is_load & node.access().has(MemFlags::TRAPS);
-            epoch += u32::from(has_effect);
+            let kind = KINDS[node.op as usize];
+            let flags = node.aux as u8 & kind.access_flags | kind.flags;
+            epoch += u32::from(flags & EFFECT != 0);
             let own = &mut info[inst.index()];
-            (own.epoch, own.is_needed) = (epoch, is_essential);
-            let own = *own;
-            if !(is_essential
-                || own.uses != 0
-                || node.op.shape() == Shape::Flagged && info[inst.index() + 1].uses != 0)
-            {
-                continue;
-            }
-            if let Some(list) = node.list() {
-                func.pool[list].iter().for_each(|operand| info[operand.index()].uses += 1);
-                has_cold_calls |=
-                    node.op.has(Effects::CALLS) && node.call_effects().flags.contains(CallFlags::COLD);
-            } else {
-                node.operands_or(Value::new(nodes.len()))
-                    .iter()
-                    .for_each(|operand| info[operand.index()].uses += 1);
-            }
-            if own.described != 0 || node.op.has(Effects::DESCRIBES) {
-                count_descriptions(func, node, own, info);
+            (own.epoch, own.is_needed) = (epoch, flags & ESSENTIAL != 0);
+            if flags & UNUSUAL != 0 || own.described != 0 {
+                has_cold_calls |= count_unusual(func, inst, info);
+            } else if own.is_needed || own.uses != 0 {
+                let [a, b, _] = node.operands_or(Value::new(nodes.len()));
+                info[a.index()].uses += 1;
+                info[b.index()].uses += 1;
             }
         }
         record.epoch = epoch;
@@ -73,7 +87,17 @@ pub(super) fn count(func: &Function, info: &mut Vec<Info>, blocks: &mut Vec<Bloc
     has_cold_calls
 }
 
-fn count_descriptions(func: &Function, node: &Node, own: Info, info: &mut [Info]) {
+/// Counts the operands of any instruction, and says whether it is a cold call.
+#[inline(never)]
+fn count_unusual(func: &Function, inst: Value, info: &mut [Info]) -> bool {
+    let (node, own) = (&func[inst], info[inst.index()]);
+    if !(own.is_needed
+        || own.uses != 0
+        || node.op.shape() == Shape::Flagged && info[inst.index() + 1].uses != 0)
+    {
+        return false;
+    }
+    func.operands(node).iter().for_each(|operand| info[operand.index()].uses += 1);
     let describes = node.op.has(Effects::DESCRIBES);
     if describes || is_recovered(func, node, own) {
         for operand in func.operands(node) {
@@ -82,4 +106,5 @@ fn count_descriptions(func: &Function, node: &Node, own: Info, info: &mut [Info]
             info.depth = info.depth.max(if describes { 0 } else { own.depth + 1 });
         }
     }
+    node.op.has(Effects::CALLS) && node.call_effects().flags.contains(CallFlags::COLD)
 }

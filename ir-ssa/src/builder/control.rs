@@ -28,6 +28,7 @@ impl Builder {
         } else if let Some(BlockState::Empty | BlockState::Awaited) = self.states.get(block.index()) {
             self.enter(block, BlockState::Started);
             self.run = (block, self.body.func.nodes.next_key());
+            self.numbers.retire();
         } else {
             self.fail(format!("{block} is already filled, or is no block of this function"));
         }

@@ -19,7 +19,7 @@ macro_rules! shorthands {
 
 impl Builder {
     shorthands!(binary(x: Value, y: Value) -> Value:
-        add Add, sub Sub, mul Mul, smul_high SMulHigh, umul_high UMulHigh, sdiv SDiv, udiv UDiv, srem SRem, urem URem,
+        sub Sub, mul Mul, smul_high SMulHigh, umul_high UMulHigh, sdiv SDiv, udiv UDiv, srem SRem, urem URem,
         and And, or Or, xor Xor, shl Shl, ushr UShr, sshr SShr, rotl Rotl, rotr Rotr,
         fadd FAdd, fsub FSub, fmul FMul, fdiv FDiv, fmin FMin, fmax FMax, fcopysign FCopysign);
     shorthands!(unary(x: Value) -> Value:
@@ -102,6 +102,7 @@ impl Builder {
     #[inline]
     pub fn binary(&mut self, op: Opcode, x: Value, y: Value) -> Value {
         match op.shape() {
+            _ if op == Opcode::Add => self.add(x, y),
             Shape::Binary(_) | Shape::Shift => self.compute(Node::binary(op, self.type_of(x), x, y)),
             _ => self.wrong_shape(op, "binary"),
         }
@@ -131,10 +132,14 @@ impl Builder {
         })
     }
 
+    /// See [`Opcode::Add`].
+    pub fn add(&mut self, x: Value, y: Value) -> Value {
+        self.compute_often(Node::binary(Opcode::Add, self.type_of(x), x, y))
+    }
+
     /// See [`Opcode::Icmp`].
-    #[inline]
     pub fn icmp(&mut self, cond: IntCond, x: Value, y: Value) -> Value {
-        self.compute(Node::icmp(cond, x, y))
+        self.compute_often(Node::icmp(cond, x, y))
     }
 
     /// See [`Opcode::Fcmp`].
@@ -153,9 +158,8 @@ impl Builder {
     }
 
     /// See [`Opcode::PtrAdd`].
-    #[inline]
     pub fn ptr_add(&mut self, base: Value, bytes: Value) -> Value {
-        self.compute(Node::binary(Opcode::PtrAdd, Type::Ptr, base, bytes))
+        self.compute_often(Node::binary(Opcode::PtrAdd, Type::Ptr, base, bytes))
     }
 
     /// A plain load of a `ty` from `address + offset`.

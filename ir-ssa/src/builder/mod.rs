@@ -314,7 +314,7 @@ impl Builder {
         inst
     }
 
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, node: Node) -> Value {
         let inst = self.body.func.push(node, self.position);
         self.body.func.order.push(inst);
@@ -336,7 +336,20 @@ impl fold::Context for Builder {
         self.body.constant(ty, bits)
     }
 
-    fn compute(&mut self, mut node: Node) -> Value {
+    fn compute(&mut self, node: Node) -> Value {
+        self.fold_and_number(node)
+    }
+}
+
+impl Builder {
+    /// Like [`Builder::compute`], with all the rules in line, for the few opcodes that make up most code.
+    #[inline(always)]
+    fn compute_often(&mut self, node: Node) -> Value {
+        if self.admits(&node) { self.fold_and_number(node) } else { MISSING }
+    }
+
+    #[inline(always)]
+    fn fold_and_number(&mut self, mut node: Node) -> Value {
         if let Some(value) = fold::fold(self, &mut node) {
             return value;
         }

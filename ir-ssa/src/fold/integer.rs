@@ -4,7 +4,7 @@ use super::{Context, divide, possible_bits};
 use davit_ir_core::{Opcode::*, *};
 
 /// Folds `x op c`, where only `c` is constant.
-#[inline]
+#[inline(always)]
 pub(super) fn with_constant(cx: &mut impl Context, node: &mut Node, mut c: u64) -> Option<Value> {
     let (ty, all) = (node.ty, node.ty.mask());
     let (mut op, mut x, original) = (node.op, node.args[0], (node.op, c));
@@ -59,7 +59,7 @@ pub(super) fn with_constant(cx: &mut impl Context, node: &mut Node, mut c: u64) 
 }
 
 /// Folds `x op y`, where `y` is not constant.
-#[inline]
+#[inline(always)]
 pub(super) fn binary(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
     let (ty, [x, y, _]) = (node.ty, node.args);
     let (left, right) = (cx.func()[x], cx.func()[y]);

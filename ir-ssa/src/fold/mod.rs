@@ -29,7 +29,7 @@ pub trait Context {
 
 /// Simplifies a node with one result that touches no memory. Gives a value to use instead of it, or
 /// else leaves `node` in canonical form.
-#[inline]
+#[inline(always)]
 pub fn fold(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
     match node.op.shape() {
         Shape::Tagging(_) => return tagging::fold(cx, node),
@@ -134,6 +134,7 @@ fn evaluate(cx: &mut impl Context, node: &Node, a: u64, b: u64) -> Option<Value>
     Some(cx.constant(node.ty, bits))
 }
 
+#[inline]
 fn ptr_add(cx: &mut impl Context, node: &mut Node, bytes: Option<u64>) -> Option<Value> {
     let (base, index) = (cx.func()[node.args[0]], cx.func()[node.args[1]]);
     match bytes {
