@@ -58,6 +58,9 @@ pub struct WriteBarrier {
     pub before: bool,
     /// The tag of the values that point to objects. If given, no call is made for storing another value.
     pub only: Option<Tag>,
+    /// The tag to take off an object that is a `ref`, to get the address to which offsets in it are relative.
+    /// The call gets the object as it was.
+    pub object_tag: Option<Tag>,
     /// The class of the flags and cards, and of all that the call writes.
     pub class: AliasClass,
 }
@@ -65,7 +68,7 @@ pub struct WriteBarrier {
 impl WriteBarrier {
     /// A barrier after the store, for every value, whose call takes no context.
     pub const fn new(test: BarrierTest, call: Option<FuncId>) -> Self {
-        Self { test, call, context: 0, before: false, only: None, class: AliasClass::ANY }
+        Self { test, call, context: 0, before: false, only: None, object_tag: None, class: AliasClass::ANY }
     }
 }
 

@@ -69,7 +69,8 @@ impl Builder {
 
     /// Stores the reference `value` at `object + offset`, with `barrier`.
     pub fn store_ref(&mut self, barrier: &WriteBarrier, object: Value, offset: i32, value: Value) {
-        self.store_ref_with(barrier, Access::of(Type::Ref), object, (object, offset), value);
+        let address = self.base(barrier, Base::Object, object);
+        self.store_ref_with(barrier, Access::of(Type::Ref), object, (address, offset), value);
     }
 
     /// Like [`Builder::store_ref`], with an access of its own, at any address and offset that belong to `object`.
@@ -100,13 +101,13 @@ impl Builder {
         let mut needed = match barrier.test {
             BarrierTest::Always => self.iconst(Type::I32, 1),
             BarrierTest::Flag { base, offset, mask, when_set } => {
-                let (base, mask) = (self.base(base, object), self.constant(Type::I8, mask.into()));
+                let (base, mask) = (self.base(barrier, base, object), self.constant(Type::I8, mask.into()));
                 let flags = self.load_with(Type::I8, byte, base, offset);
                 let bits = self.and(flags, mask);
                 self.compare_with_zero(if when_set { IntCond::Ne } else { IntCond::Eq }, bits)
             }
             BarrierTest::Card { table, offset, shift, dirty } => {
-                let (table, address) = (self.base(table, object), self.address_of(word));
+                let (table, address) = (self.base(barrier, table, object), self.address_of(word));
                 let (bits, shift) = (self.bitcast(Type::I64, address), self.constant(Type::I8, shift.into()));
                 let index = self.ushr(bits, shift);
                 let (card, dirty) = (self.ptr_add(table, index), self.constant(Type::I8, dirty.into()));
@@ -162,9 +163,12 @@ impl Builder {
         self.compute(node)
     }
 
-    fn base(&mut self, base: Base, object: Value) -> Value {
+    fn base(&mut self, barrier: &WriteBarrier, base: Base, object: Value) -> Value {
         match base {
-            Base::Object => object,
+            Base::Object => match barrier.object_tag {
+                Some(tag) if self.type_of(object) == Type::Ref => self.untag(tag, object),
+                _ => object,
+            },
             Base::Param(index) => self.param(index.into()),
             Base::Address(address) => self.pointer(address),
         }

@@ -98,7 +98,8 @@ impl Frame {
     }
 
     /// Closes a suspended generator, and gives its snapshot for the client's interpreter to go on from.
-    /// The owned values pass to the caller.
+    /// The owned values pass to the caller. To allocate while reading it, pass it to
+    /// [`Jit::with_state`](davit_jit_runtime::Jit::with_state).
     pub fn deoptimize(self) -> Result<Deopt, ResumeError> {
         self.suspended()?;
         self.take().ok_or(ResumeError::Finished)

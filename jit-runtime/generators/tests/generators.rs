@@ -151,12 +151,15 @@ impl Machine {
 }
 
 fn spec() -> FrameSpec {
-    let test = BarrierTest::Flag { base: Base::Object, offset: 8 - TAG.bits as i32, mask: 1, when_set: true };
+    let test = BarrierTest::Flag { base: Base::Object, offset: 8, mask: 1, when_set: true };
     FrameSpec {
         context: 0,
         offset: 16,
         tag: Some(TAG),
-        barrier: Some(WriteBarrier::new(test, Some(FuncId::new(0)))),
+        barrier: Some(WriteBarrier {
+            object_tag: Some(TAG),
+            ..WriteBarrier::new(test, Some(FuncId::new(0)))
+        }),
     }
 }
 
@@ -219,7 +222,10 @@ fn a_suspended_frame_is_deoptimized_or_dropped() {
     }
     collect(&machine.jit);
     let deopt = frame(started.load(Relaxed)).deoptimize().unwrap();
-    let bits: Vec<_> = deopt.values().map(|value| value.0.bits().unwrap()).collect();
+    let bits: Vec<_> = machine.jit.with_state(deopt.clone(), |state| {
+        collect(&machine.jit);
+        state.innermost().values().map(|value| value.bits()).collect()
+    });
     assert_eq!(
         (deopt.frames[0].resume.position, value_of(bits[0]), &bits[1..]),
         (1, 11, &[11, started.load(Relaxed)][..])
@@ -253,7 +259,7 @@ fn a_running_generator_exits_at_a_guard_and_after_invalidation() {
         machine.step(generator, Ok(0)).unwrap();
     }
     assert_eq!(machine.step(&a, Ok(i64::MAX as u64)).unwrap(), Step::Returned(101));
-    assumption.invalidate();
+    assumption.invalidate().unwrap();
     assert_eq!(machine.step(&b, Ok(1)).unwrap(), Step::Returned(200));
 }
 

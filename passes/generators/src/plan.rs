@@ -101,6 +101,8 @@ impl<'a> Plan<'a> {
             "the write barrier uses a parameter that is not part of the context"
         } else if tag.is_some() && self.func.ty(self.holder) != Type::Ref {
             "a holder with a tag must be a ref"
+        } else if tag.is_some() && barrier.is_some_and(|barrier| barrier.object_tag != tag) {
+            "the write barrier's `object_tag` is not the holder's tag"
         } else if base_of(self.func, self.holder).is_some() {
             "the holder points into an object; yield the reference itself, and state the frame's offset"
         } else {

@@ -234,6 +234,10 @@ fn a_misshapen_generator_is_refused() {
     for (spec, cause) in [
         (FrameSpec { context: 5, ..FrameSpec::default() }, "fewer parameters"),
         (FrameSpec { barrier: Some(barrier), ..FrameSpec::default() }, "not part of the context"),
+        (
+            FrameSpec { context: 1, tag: Some(Tag::low(1, 1)), barrier: Some(barrier), offset: 0 },
+            "`object_tag`",
+        ),
         (FrameSpec { offset: i32::MAX, ..FrameSpec::default() }, "over 2 GiB"),
     ] {
         assert!(split_text(&format!("{begin} | ret n"), spec).unwrap_err().cause.contains(cause));
@@ -263,4 +267,12 @@ fn the_builder_makes_each_kind_of_yield() {
 }
 "
     );
+}
+
+#[test]
+fn the_manuals_example_splits() {
+    let (_, example) = include_str!("../../../docs/generators.md").split_once("```text\n").unwrap();
+    let module = text::parse(example.split_once("```").unwrap().0).unwrap();
+    let parts = split(&module.functions[0], &FrameSpec::default()).unwrap();
+    assert_eq!(parts.layout.words(), header::WORDS + 1);
 }

@@ -3,10 +3,11 @@
 use crate::directives::{Call, Listing};
 use crate::engines::Compiled;
 use crate::host::{self, Page};
+use crate::managed;
 use anyhow::{Context, Error, Result, ensure};
 use davit_interp::{Interpreter, Stop};
 use davit_jit_runtime::ir::text::{Constant, Module};
-use davit_jit_runtime::ir::{Function, TrapCode, Type};
+use davit_jit_runtime::ir::{Deopt, Function, TrapCode, Type};
 
 /// A sweep with more combinations of arguments than this tries a sample.
 const SWEEP_CALLS: usize = 700;
@@ -28,6 +29,7 @@ impl<'a> Caller<'a> {
         page.reset();
         interpreter.allow_access(page.addresses());
         host::link(&mut interpreter, &module.decls);
+        managed::link(&mut interpreter, &module.decls);
         Ok(Self { module, compiled, interpreter, page })
     }
 
@@ -35,12 +37,13 @@ impl<'a> Caller<'a> {
         let func = self.module.decls.find(call.name).and_then(|id| self.module.function(id));
         let func = func.context("there is no such function")?;
         let signature = func.signature();
-        let outcome = self.call(func, &self.values(&signature.params, &call.args)?)?;
+        let (outcome, exits) = self.call(func, &self.values(&signature.params, &call.args)?)?;
         let as_expected = match (&outcome, &call.expected) {
             (Ok(found), Ok(texts)) => {
                 agree(&signature.results, &self.values(&signature.results, texts)?, found)
             }
-            (Err((code, _)), Err(name)) => code.to_string() == *name,
+            (Ok(_), Err(stop)) => exits.last().is_some_and(|exit| format!("exit {}", exit.id.0) == *stop),
+            (Err((code, _)), Err(stop)) => format!("trap {code}") == *stop,
             _ => false,
         };
         ensure!(as_expected, "every engine gives {}", describe(func, &outcome));
@@ -75,8 +78,8 @@ impl<'a> Caller<'a> {
         types.iter().zip(texts).map(value).collect()
     }
 
-    /// The interpreter's outcome, if all compiled code has the same.
-    fn call(&mut self, func: &Function, args: &[u64]) -> Result<Outcome> {
+    /// The interpreter's outcome and exits, if all compiled code has the same.
+    fn call(&mut self, func: &Function, args: &[u64]) -> Result<(Outcome, Vec<Deopt>)> {
         let signature = func.signature();
         // Where the stack overflows depends on the size of the frames.
         let trap = |code, line: u32| Err((code, if code == TrapCode::STACK_OVERFLOW { 0 } else { line }));
@@ -88,7 +91,7 @@ impl<'a> Caller<'a> {
             }
             other => Ok(other?),
         };
-        let memory = self.page.reset();
+        let (memory, exits) = (self.page.reset(), managed::take_exits());
         for compiled in self.compiled {
             let mut words = args.to_vec();
             words.resize(args.len().max(signature.results.len()), 0);
@@ -99,6 +102,13 @@ impl<'a> Caller<'a> {
                     trap(stop.code().unwrap(), stop.backtrace().frames.first().map_or(0, |f| f.position.0))
                 }
             };
+            let taken = managed::take_exits();
+            ensure!(
+                taken == exits,
+                "{compiled}: {}({}) exits with\n{taken:x?}, but the interpreter with\n{exits:x?}",
+                func.name(),
+                list(&signature.params, args),
+            );
             let same_memory = self.page.reset() == memory;
             let same_outcome = match (&expected, &found) {
                 (Ok(expected), Ok(found)) => agree(&signature.results, expected, found),
@@ -115,7 +125,7 @@ impl<'a> Caller<'a> {
                 compiled.listing(func.id, Listing::Assembly),
             );
         }
-        Ok(expected)
+        Ok((expected, exits))
     }
 }
 

@@ -21,7 +21,7 @@ pub enum Check<'a> {
 pub struct Call<'a> {
     pub name: &'a str,
     pub args: Vec<&'a str>,
-    /// The results, or the name of a trap code.
+    /// The results; or else `trap` and the name of its code, or `exit` and the id of the last one taken.
     pub expected: Result<Vec<&'a str>, &'a str>,
 }
 
@@ -71,7 +71,8 @@ fn check<'a>(word: &str, rest: &'a str) -> Result<Check<'a>> {
 fn call(text: &str) -> Option<Call<'_>> {
     let (call, expected) = text.split_once(" == ").unwrap_or((text, ""));
     let (name, args) = call.strip_suffix(')')?.split_once('(')?;
-    let expected = expected.strip_prefix("trap ").map_or_else(|| Ok(list(expected)), Err);
+    let stops = ["trap ", "exit "].iter().any(|word| expected.starts_with(word));
+    let expected = if stops { Err(expected) } else { Ok(list(expected)) };
     Some(Call { name, args: list(args), expected })
 }
 

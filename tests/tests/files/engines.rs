@@ -1,7 +1,7 @@
 //! A module compiled in each way, with the listings that patterns look at.
 
 use crate::directives::{Listing, Pattern};
-use crate::host;
+use crate::{host, managed};
 use anyhow::{Context, Result, ensure};
 use davit_jit_runtime::ir::text;
 use davit_jit_runtime::*;
@@ -46,7 +46,9 @@ impl Compiled {
             ..Options::default()
         };
         let source = FunctionList::new(module.decls.clone(), module.functions.clone());
-        let code = Jit::with_options(options)?.compile_module_with(&source, &host::imports(&module.decls))?;
+        let (jit, mut imports) = (Jit::with_options(options)?, host::imports(&module.decls));
+        managed::supply(&jit, &mut imports, &module.decls)?;
+        let code = jit.compile_module_with(&source, &imports)?;
         let stages = std::mem::take(&mut *stages.lock().unwrap());
         for inst in stages.values().flat_map(|stage| &stage.1) {
             let is_allowed = inst.cpuid_features().iter().all(|&feature| has_feature(cpu, feature));

@@ -1,13 +1,14 @@
 //! Runs each `.ir` file under `tests/files`, and a generated file for each pure opcode.
 //!
 //! A file must round-trip. Its calls are made in the interpreter and in code compiled at each
-//! optimization level for each CPU level that the host has; results, traps and memory must all agree.
+//! optimization level for each CPU level that the host has; results, traps, exits and memory must all agree.
 //! The directives, which are comments, are listed in `tests/files/README.md`.
 
 mod calls;
 mod directives;
 mod engines;
 mod host;
+mod managed;
 mod opcodes;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -45,13 +46,14 @@ fn check_file(source: &str) -> Result<()> {
         let printed = module.to_string();
         ensure!(text::parse(&printed)?.to_string() == printed, "this does not round-trip:\n{printed}");
     }
-    let module = match (text::parse_checked(source, verify), &directives[..]) {
+    let mut module = match (text::parse_checked(source, verify), &directives[..]) {
         (Err(error), &[Directive { line, check: Check::Error(cause), .. }]) => {
             ensure!(error.line == line && error.cause.contains(cause), "another error came: {error}");
             return Ok(());
         }
         (parsed, _) => parsed?,
     };
+    managed::split_generators(&mut module)?;
     let compiled = Compiled::all(&module)?;
     let mut caller = calls::Caller::new(&module, &compiled)?;
     // Where the last pattern matched, so that the next one for the same listing looks below it.

@@ -19,7 +19,8 @@ enum Source {
 
 pub fn is_generated(op: Opcode) -> bool {
     use Opcode::*;
-    !matches!(op.shape(), Shape::Fixed(_) | Shape::List) || matches!(op, Icmp | Fcmp | Select | SelectGuard)
+    !matches!(op.shape(), Shape::Fixed(_) | Shape::List | Shape::Tagging(_))
+        || matches!(op, Icmp | Fcmp | Select | SelectGuard)
 }
 
 pub fn file(op: Opcode) -> String {
