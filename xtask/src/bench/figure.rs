@@ -1,8 +1,8 @@
-//! The results of a suite: for each metric and engine, one ratio per module.
+//! The results of a suite: for each metric and engine, one value per module.
 
 use super::engine::Engine;
 
-/// A ratio that reports show and targets bound.
+/// A number that reports show and targets bound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Metric {
     /// Cranelift's compile time over the engine's, on one thread.
@@ -15,6 +15,18 @@ pub enum Metric {
     PeakMemory,
     /// The engine's compile time on one thread over its own on two.
     TwoThreads,
+    /// The instructions that compiling executes at 10 N, over those at N.
+    InstructionGrowth,
+    /// The memory that compiling takes at 10 N, over that at N.
+    MemoryGrowth,
+    /// The resident bytes for each live function.
+    FunctionBytes,
+    /// The bytes of code and metadata for each guard.
+    GuardBytes,
+    /// A loop's time with a poll, over its time without.
+    PollCost,
+    /// The accesses to the stack in one trip of a loop.
+    HotSpills,
 }
 
 impl Metric {
@@ -26,6 +38,12 @@ impl Metric {
             Self::CodeSize => "code size",
             Self::PeakMemory => "peak memory",
             Self::TwoThreads => "two-thread speed-up",
+            Self::InstructionGrowth => "growth of instructions",
+            Self::MemoryGrowth => "growth of memory",
+            Self::FunctionBytes => "bytes a live function",
+            Self::GuardBytes => "bytes a guard",
+            Self::PollCost => "time with a poll",
+            Self::HotSpills => "spills in the loop",
         }
     }
 }
@@ -49,23 +67,28 @@ pub struct Point {
     /// The time or size itself, in the unit of its table.
     pub amount: f64,
     /// The metric, unless its yardstick was not in the run.
-    pub ratio: Option<f64>,
+    pub value: Option<f64>,
 }
 
 impl Figure {
+    /// The one of `figures` that is `engine`'s `metric`.
+    pub fn find(figures: &[Self], engine: Engine, metric: Metric) -> Option<&Self> {
+        figures.iter().find(|figure| figure.engine == engine && figure.metric == metric)
+    }
+
     /// The point for `module`.
     pub fn point(&self, module: &str) -> Option<&Point> {
         self.points.iter().find(|point| point.module == module)
     }
 
-    /// The ratios, if every module has one.
-    pub fn ratios(&self) -> Option<Vec<f64>> {
-        self.points.iter().map(|point| point.ratio).collect()
+    /// The values, if every module has one.
+    pub fn values(&self) -> Option<Vec<f64>> {
+        self.points.iter().map(|point| point.value).collect()
     }
 
-    /// The geometric mean of the ratios, if every module has one.
+    /// The geometric mean of the values, if every module has one.
     pub fn mean(&self) -> Option<f64> {
-        let ratios = self.ratios()?;
-        Some((ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp())
+        let values = self.values()?;
+        Some((values.iter().map(|value| value.ln()).sum::<f64>() / values.len() as f64).exp())
     }
 }

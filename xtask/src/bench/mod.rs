@@ -1,31 +1,45 @@
-//! `bench`: measures Davit against Cranelift and Winch, and judges it by [`targets`].
+//! `bench`: measures Davit against its peers, and judges it by [`targets`].
 //!
-//! A suite is a function that prints its tables and returns its [`Figure`]s. A new suite
+//! A suite is a function that reports its tables and returns its [`Figure`]s. A new suite
 //! takes a file, a row in [`SUITES`] and rows in the table of targets. The suites that
-//! time Wasm modules share [`modules`]. `docs/benchmarks.md` describes the method.
+//! time Wasm modules share [`modules`], and those that use the builder share [`probe`].
+//! `docs/benchmarks.md` describes the method.
 
+mod chart;
+mod child;
+mod davit;
 mod engine;
 mod figure;
 mod folder;
+mod growth;
+mod guards;
 mod large;
+mod latency;
 mod measure;
 mod modules;
+mod probe;
 mod programs;
+mod repeat;
 mod report;
 mod targets;
+mod wasmer;
 
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
 use self::engine::Engine;
 use self::figure::Figure;
+use self::report::Report;
+use crate::settings::Settings;
+use crate::workloads::{OTHER_PROGRAMS, PROGRAMS};
 
 /// The options of `bench`.
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 pub struct Args {
-    /// `programs`, `large`, or a folder of modules [default: every suite]
+    /// programs, others, large, latency, growth, guards, or a folder of modules [default: every suite]
     #[arg(value_name = "SUITE")]
     suites: Vec<String>,
     /// Exit with status 1 if a target is missed
@@ -34,7 +48,7 @@ pub struct Args {
     /// Samples of each measurement, of which the best counts
     #[arg(long, value_name = "N", default_value = "5")]
     rounds: NonZeroUsize,
-    /// Measure only these modules
+    /// Measure only these rows
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     only: Vec<String>,
     /// Measure only these engines
@@ -49,12 +63,38 @@ pub struct Args {
     /// Run each program with the argument 1, and expect `NAME.quick.expected`
     #[arg(long)]
     quick: bool,
+    /// Also write the tables as `results.md` in this folder, and the chart of `programs` as `speed.svg`
+    #[arg(long, value_name = "FOLDER")]
+    report: Option<PathBuf>,
+    #[command(subcommand)]
+    child: Option<Child>,
+}
+
+#[derive(clap::Subcommand)]
+enum Child {
+    /// Take one sample of Davit on a routine, as the suites do
+    #[command(hide = true)]
+    Probe {
+        #[command(flatten)]
+        request: probe::Request,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Time the parser and the interpreter on a shape, as `growth` does
+    #[command(hide = true)]
+    Interpret(growth::tools::Interpret),
 }
 
 impl Args {
-    /// Whether `--only` lets the module `name` through.
+    /// Whether `--only` lets the row `name` through.
     fn selects(&self, name: &str) -> bool {
         self.only.is_empty() || self.only.iter().any(|only| only == name)
+    }
+
+    /// Whether `--engines` lets `engine` through. Where `-O` chooses a level, there is no other by default.
+    fn selects_engine(&self, engine: Engine) -> bool {
+        let by_default = engine != Engine::DavitO0 || self.level.is_none();
+        if self.engines.is_empty() { by_default } else { self.engines.contains(&engine) }
     }
 
     /// Targets speak of whole suites on default settings.
@@ -69,15 +109,31 @@ impl Args {
 
 struct Suite {
     name: &'static str,
-    run: fn(&Args) -> Result<Vec<Figure>>,
+    run: fn(&Args, &mut Report) -> Result<Vec<Figure>>,
 }
 
-const SUITES: &[Suite] =
-    &[Suite { name: "programs", run: programs::run }, Suite { name: "large", run: large::run }];
+const SUITES: &[Suite] = &[
+    Suite { name: "programs", run: |args, report| programs::run(PROGRAMS, args, report) },
+    Suite { name: "others", run: |args, report| programs::run(OTHER_PROGRAMS, args, report) },
+    Suite { name: "large", run: large::run },
+    Suite { name: "latency", run: latency::run },
+    Suite { name: "growth", run: growth::run },
+    Suite { name: "guards", run: guards::run },
+];
 
 /// Runs the suites in turn. A wrong output is always an error; a missed target is one
 /// under `--check`.
 pub fn run(args: Args) -> Result<()> {
+    match &args.child {
+        Some(Child::Probe { request, settings }) => {
+            request.serve(&mut davit::Davit::new(settings.options())?)
+        }
+        Some(Child::Interpret(request)) => request.serve(),
+        None => run_suites(&args),
+    }
+}
+
+fn run_suites(args: &Args) -> Result<()> {
     let builtin: Vec<_> = SUITES.iter().map(|suite| suite.name).collect();
     let names = if args.suites.is_empty() {
         builtin.clone()
@@ -89,21 +145,33 @@ pub fn run(args: Args) -> Result<()> {
         ensure!(exists, "`{name}` is neither a folder nor one of the suites: {}", builtin.join(", "));
     }
 
-    let mut verdicts = Vec::new();
+    args.report.iter().try_for_each(fs_err::create_dir_all)?;
+
+    let (mut report, mut verdicts) = (Report::default(), Vec::new());
     let mut measured = false;
     for name in names {
+        report.heading(name);
         let figures = match SUITES.iter().find(|suite| suite.name == name) {
-            Some(suite) => (suite.run)(&args)?,
-            None => folder::run(Path::new(name), &args)?,
+            Some(suite) => (suite.run)(args, &mut report)?,
+            None => folder::run(Path::new(name), args, &mut report)?,
         };
+        if let Some(folder) = args.report.as_ref().filter(|_| name == "programs")
+            && let Some(svg) = chart::draw(&figures)?
+        {
+            fs_err::write(folder.join("speed.svg"), svg)?;
+        }
         measured |= !figures.is_empty();
         if args.targets_apply() {
             verdicts.extend(targets::judge(name, &figures));
         }
     }
-    ensure!(measured, "nothing was measured: check the names given to `--only`");
+    ensure!(measured, "nothing was measured: check the names given to `--only` and `--engines`");
     if !verdicts.is_empty() {
-        println!("## Targets\n\n{}", report::verdicts(&verdicts));
+        report.heading("Targets");
+        report.note(report::verdicts(&verdicts))?;
+    }
+    if let Some(folder) = &args.report {
+        fs_err::write(folder.join("results.md"), format!("{}\n", report.text.trim_end()))?;
     }
     let missed = verdicts.iter().filter(|verdict| !verdict.met()).count();
     ensure!(!args.check || missed == 0, "{missed} of {} targets missed", verdicts.len());

@@ -7,10 +7,11 @@ use anyhow::{Context, Result};
 use fs_err as fs;
 use wasmparser::{ExternalKind, Parser, Payload};
 
-use super::engine::{Engine, Job, Launcher};
+use super::Args;
+use super::engine::{Engine, Job, Launcher, Peer};
 use super::figure::{Figure, Metric, Point};
 use super::measure::{Samples, Series, measure};
-use super::{Args, report};
+use super::report::{self, Report};
 
 /// Modules of this size and up are also compiled on two threads. In a smaller one, a few
 /// big functions decide the speed-up.
@@ -123,21 +124,26 @@ const QUANTITIES: &[Quantity] = &[
     },
 ];
 
-/// Measures `modules`, prints a table per quantity under `title`, and returns the figures.
-pub fn compare(title: &str, modules: &[Module], args: &Args) -> Result<Vec<Figure>> {
+/// Measures `modules` on the `offered` engines, reports a table per quantity, and returns the figures.
+pub fn compare(
+    modules: &[Module],
+    offered: &[Engine],
+    args: &Args,
+    report: &mut Report,
+) -> Result<Vec<Figure>> {
     if modules.is_empty() {
         return Ok(Vec::new());
     }
-    let launchers = Launcher::selected(args)?;
+    let launchers = Launcher::selected(offered, &[Peer::Wasmtime], args, report)?;
     let samples = measure(modules, &launchers, args.rounds.get())?;
     let engines: Vec<_> = launchers.iter().map(|launcher| launcher.engine).collect();
 
-    println!("## {title}\n\nBest of {}.{}\n", args.rounds, noise(&samples).unwrap_or_default());
+    report.note(format!("Best of at most {}.{}", args.rounds, noise(&samples).unwrap_or_default()))?;
     let mut all = Vec::new();
     for quantity in QUANTITIES {
         let figures = quantity.figures(modules, &engines, &samples);
         if !figures.is_empty() {
-            println!("{}\n\n{}\n", quantity.title, report::figures(&figures));
+            report.table(quantity.title, report::figures(&figures))?;
         }
         all.extend(figures);
     }
@@ -152,8 +158,8 @@ impl Quantity {
             let points = modules.iter().zip(samples).filter_map(|(module, samples)| {
                 let own = &samples[index];
                 let amount = (self.series)(own).best()? / self.unit;
-                let ratio = (self.ratio)(own, cranelift.map(|index| &samples[index]));
-                Some(Point { module: module.name.clone(), amount, ratio })
+                let value = (self.ratio)(own, cranelift.map(|index| &samples[index]));
+                Some(Point { module: module.name.clone(), amount, value })
             });
             Figure { metric: self.metric, engine, points: points.collect() }
         });

@@ -1,15 +1,18 @@
-//! The `programs` suite: real C libraries under small drivers, compiled and run.
+//! The `programs` and `others` suites: real C libraries under small drivers, compiled and run.
 
 use anyhow::Result;
+use clap::ValueEnum;
 
 use super::Args;
+use super::engine::Engine;
 use super::figure::Figure;
 use super::modules::{self, Module};
-use crate::workloads::{PROGRAMS, expected_folder};
+use super::report::Report;
+use crate::workloads::{Program, expected_folder};
 
-/// Measures the programs, building any that are missing.
-pub fn run(args: &Args) -> Result<Vec<Figure>> {
-    let programs = PROGRAMS.iter().filter(|program| args.selects(program.name));
+/// Measures `programs`, building any that are missing.
+pub fn run(programs: &[Program], args: &Args, report: &mut Report) -> Result<Vec<Figure>> {
+    let programs = programs.iter().filter(|program| args.selects(program.name));
     let modules = programs.map(|program| Module::open(program.module()?, &expected_folder(), args.quick));
-    modules::compare("programs", &modules.collect::<Result<Vec<_>>>()?, args)
+    modules::compare(&modules.collect::<Result<Vec<_>>>()?, Engine::value_variants(), args, report)
 }

@@ -4,23 +4,46 @@ use std::fmt;
 
 use self::Bound::{AtLeast, AtMost, Below};
 use self::Scope::{Every, Mean, Module};
-use super::engine::Engine;
+use super::engine::Engine::{self, Davit, DavitO0};
 use super::figure::Figure;
-use super::figure::Metric::{self, CodeSize, CodeSpeed, CompileSpeed, PeakMemory, TwoThreads};
+use super::figure::Metric::{self, *};
 
 const TARGETS: &[Target] = &[
-    Target { suite: "programs", metric: CompileSpeed, scope: Mean, bound: AtLeast(6.0) },
-    Target { suite: "programs", metric: CodeSpeed, scope: Mean, bound: AtLeast(0.95) },
-    Target { suite: "programs", metric: CodeSize, scope: Mean, bound: AtMost(1.0) },
-    Target { suite: "programs", metric: TwoThreads, scope: Module("sqlite"), bound: AtLeast(1.7) },
-    Target { suite: "large", metric: PeakMemory, scope: Every, bound: Below(1.0) },
+    target("programs", Davit, CompileSpeed, Mean, AtLeast(10.0)),
+    target("programs", Davit, CompileSpeed, Every, AtLeast(7.0)),
+    target("programs", Davit, CodeSpeed, Mean, AtLeast(1.12)),
+    target("programs", Davit, CodeSpeed, Every, AtLeast(0.95)),
+    target("programs", Davit, CodeSize, Mean, AtMost(0.8)),
+    target("programs", Davit, TwoThreads, Module("sqlite"), AtLeast(1.7)),
+    target("programs", DavitO0, CompileSpeed, Mean, AtLeast(15.0)),
+    target("programs", DavitO0, CodeSpeed, Mean, AtLeast(0.85)),
+    target("large", Davit, CompileSpeed, Mean, AtLeast(10.0)),
+    target("large", Davit, CompileSpeed, Every, AtLeast(7.0)),
+    target("large", Davit, TwoThreads, Mean, AtLeast(1.8)),
+    target("large", Davit, PeakMemory, Every, AtMost(0.5)),
+    target("latency", Davit, CompileSpeed, Every, AtLeast(10.0)),
+    target("latency", Davit, FunctionBytes, Module("10"), Below(1000.0)),
+    target("growth", Davit, InstructionGrowth, Every, AtMost(13.0)),
+    target("growth", Davit, MemoryGrowth, Every, AtMost(13.0)),
+    target("growth", Davit, CompileSpeed, Every, AtLeast(5.0)),
+    target("growth", Davit, CodeSpeed, Every, AtLeast(0.8)),
+    target("guards", Davit, CompileSpeed, Every, AtLeast(20.0)),
+    target("guards", Davit, GuardBytes, Every, AtMost(40.0)),
+    target("guards", Davit, HotSpills, Module("poll"), AtMost(0.0)),
+    target("guards", Davit, PollCost, Module("poll"), AtMost(1.15)),
 ];
+
+const fn target(suite: &'static str, engine: Engine, metric: Metric, scope: Scope, bound: Bound) -> Target {
+    Target { suite, engine, metric, scope, bound }
+}
 
 /// A bound on one of Davit's figures.
 pub struct Target {
     /// The suite that measures it.
     pub suite: &'static str,
-    /// The ratio that is bounded.
+    /// Davit, at one of its levels.
+    pub engine: Engine,
+    /// The number that is bounded.
     pub metric: Metric,
     /// The modules that it speaks of.
     pub scope: Scope,
@@ -28,7 +51,7 @@ pub struct Target {
     pub bound: Bound,
 }
 
-/// How a figure's ratios become the one number that is judged.
+/// How a figure's values become the one number that is judged.
 pub enum Scope {
     /// Their geometric mean.
     Mean,
@@ -76,13 +99,12 @@ pub fn judge(suite: &str, figures: &[Figure]) -> Vec<Verdict> {
 
 impl Target {
     fn value(&self, figures: &[Figure]) -> Option<f64> {
-        let figure =
-            figures.iter().find(|figure| figure.engine == Engine::Davit && figure.metric == self.metric)?;
+        let figure = Figure::find(figures, self.engine, self.metric)?;
         match (&self.scope, self.bound) {
             (Mean, _) => figure.mean(),
-            (Every, AtLeast(_)) => figure.ratios()?.into_iter().reduce(f64::min),
-            (Every, AtMost(_) | Below(_)) => figure.ratios()?.into_iter().reduce(f64::max),
-            (Module(name), _) => figure.point(name)?.ratio,
+            (Every, AtLeast(_)) => figure.values()?.into_iter().reduce(f64::min),
+            (Every, AtMost(_) | Below(_)) => figure.values()?.into_iter().reduce(f64::max),
+            (Module(name), _) => figure.point(name)?.value,
         }
     }
 }
@@ -91,7 +113,7 @@ impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
             Mean => "geometric mean",
-            Every => "worst module",
+            Every => "worst row",
             Module(name) => name,
         })
     }
@@ -115,14 +137,14 @@ mod tests {
 
     fn figure(engine: Engine, ratios: [f64; 2]) -> Figure {
         let point =
-            |(module, ratio): (&str, f64)| Point { module: module.into(), amount: 0.0, ratio: Some(ratio) };
+            |(module, ratio): (&str, f64)| Point { module: module.into(), amount: 0.0, value: Some(ratio) };
         Figure { metric: CodeSize, engine, points: ["a", "b"].into_iter().zip(ratios).map(point).collect() }
     }
 
     /// Whether a target is met when Davit's ratios on modules `a` and `b` are 2 and 8.
     fn met(metric: Metric, scope: Scope, bound: Bound) -> bool {
-        let figures = [figure(Engine::Winch, [100.0, 100.0]), figure(Engine::Davit, [2.0, 8.0])];
-        let target = Box::leak(Box::new(Target { suite: "", metric, scope, bound }));
+        let figures = [figure(Engine::Winch, [100.0, 100.0]), figure(Davit, [2.0, 8.0])];
+        let target = Box::leak(Box::new(target("", Davit, metric, scope, bound)));
         Verdict { value: target.value(&figures), target }.met()
     }
 

@@ -117,15 +117,74 @@ pub const PROGRAMS: &[Program] = &[
     Program { name: "kernels", library: None, flags: "-fno-math-errno", headers: &[] },
 ];
 
+/// The `others` suite: programs on which nothing is tuned, to show whether a gain is general.
+pub const OTHER_PROGRAMS: &[Program] = &[
+    Program {
+        name: "brotli",
+        library: Some(Library {
+            includes: "include",
+            ..Library::new("brotli-sys", "brotli", "common/* dec/* enc/*")
+        }),
+        flags: "",
+        headers: &[],
+    },
+    Program {
+        name: "pcre2",
+        library: Some(Library {
+            package: "pcre2-sys",
+            root: "upstream",
+            includes: "include src",
+            sources: "src/*",
+            except: "pcre2_jit_match pcre2_jit_misc pcre2_ucptables",
+        }),
+        flags: "-DPCRE2_CODE_UNIT_WIDTH=8 -DHAVE_CONFIG_H -DHAVE_MEMMOVE -DPCRE2_STATIC -DSUPPORT_PCRE2_8
+                -DSUPPORT_UNICODE",
+        headers: &[],
+    },
+    Program {
+        name: "jpeg",
+        library: Some(Library {
+            except:
+                "jaricom jcarith jdarith jccolext jdcolext jdcol565 jdmrg565 jdmrgext jstdhuff jdatadst-tj
+                     jdatasrc-tj jcstest jpegtran jpegyuv",
+            ..Library::new("mozjpeg-sys", "vendor", "j*")
+        }),
+        flags: r#"-DNO_GETENV -DJPEG_LIB_VERSION=62 -DLIBJPEG_TURBO_VERSION=0 -DBITS_IN_JSAMPLE=8
+                  -DMEM_SRCDST_SUPPORTED -DHAVE_STDDEF_H -DHAVE_STDLIB_H -DHAVE_UNSIGNED_CHAR
+                  -DHAVE_UNSIGNED_SHORT -DHAVE_BUILTIN_CTZL -DSIZEOF_SIZE_T=__SIZEOF_SIZE_T__ -DTHREAD_LOCAL=
+                  -DFALLTHROUGH= -DPACKAGE_NAME="mozjpeg" -DVERSION="4" -DBUILD="0" -DJVERSION="6b"
+                  -DJCOPYRIGHT="" -DJCOPYRIGHT_SHORT="""#,
+        // The flags stand in for the rest of what the library's own build would write here.
+        headers: &[
+            ("jconfig.h", ""),
+            ("jconfigint.h", "#define INLINE inline __attribute__((always_inline))\n"),
+            ("jversion.h", ""),
+        ],
+    },
+    Program {
+        name: "quickjs",
+        library: Some(Library::new("rquickjs-sys", "quickjs", "quickjs cutils libbf libregexp libunicode")),
+        flags: r#"-D_GNU_SOURCE -DEMSCRIPTEN -DCONFIG_BIGNUM -DCONFIG_VERSION="0""#,
+        // WASI has no directed rounding, which only `toFixed` and the like would use.
+        headers: &[
+            ("setjmp.h", ""),
+            (
+                "fenv.h",
+                "#include_next <fenv.h>\n#ifdef __wasi__\n#define FE_DOWNWARD 0\n#define FE_UPWARD 0\n#endif\n",
+            ),
+        ],
+    },
+];
+
 #[cfg(test)]
 mod tests {
-    use super::super::{expected_folder, source_folder};
+    use super::super::{all_programs, expected_folder, source_folder};
     use super::*;
 
     #[test]
     fn every_program_has_its_driver_its_lines_and_its_crate() {
         let manifest = fs_err::read_to_string(source_folder().join("sources/Cargo.toml")).unwrap();
-        for Program { name, library, .. } in PROGRAMS {
+        for Program { name, library, .. } in all_programs() {
             assert!(source_folder().join(format!("drivers/{name}.c")).is_file(), "{name} has no driver");
             for (suffix, scale) in [("expected", 100), ("quick.expected", 1)] {
                 let line =
