@@ -48,7 +48,11 @@ impl Code {
         // `push rax; mov rax, rdi; mov rdi, rsi; call rax; pop rcx; ret`
         let bytes = [0x50, 0x48, 0x89, 0xf8, 0x48, 0x89, 0xf7, 0xff, 0xd0, 0x59, 0xc3];
         let sites = vec![Site { offset: 8, position: SourcePos(2), trap: None }];
-        Self::new("caller", &bytes, FrameTable { steps: vec![(1, 8), (10, 0)], sites, ..FrameTable::default() })
+        Self::new(
+            "caller",
+            &bytes,
+            FrameTable { steps: vec![(1, 8), (10, 0)], sites, ..FrameTable::default() },
+        )
     }
 
     fn run(&self, first: usize, second: usize) -> Result<(), Trap> {

@@ -1,6 +1,6 @@
 //! The heap on hand-assembled code.
 
-use davit_heap::{Allocation, Destination, Fixup, FixupKind, Heap, HeapError, MAX_ALIGN, Piece};
+use davit_heap::{Allocation, Destination, Fixup, FixupKind, Heap, HeapError, Held, MAX_ALIGN, Piece};
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -271,4 +271,75 @@ fn bad_pieces_are_errors() {
     let bytes = vec![0; LARGE];
     let pieces = std::iter::repeat_n(Piece { bytes: &bytes, align: 1, fixups: [] }, 2048);
     assert!(matches!(heap.install(pieces), Err(HeapError::TooLarge)));
+}
+
+/// Makes the function in `code` jump to the one in `to`.
+fn redirect(code: &Allocation, to: &Allocation) -> Result<[u8; 5], HeapError> {
+    // SAFETY: the first five bytes are one instruction, and both functions have one type.
+    unsafe { code.patch(&Held::lock(), 0, code.jump(0, to.address())?) }
+}
+
+#[test]
+fn a_patch_replaces_one_instruction() {
+    let heap = Heap::default();
+    for len in [32, LARGE] {
+        let code = constant(&heap, 1, len);
+        let piece = Piece { bytes: &returning(2, 6), align: 16, fixups: [] };
+        let to = heap.install_near(Some(code.address()), [piece]).unwrap().0;
+        assert_eq!(redirect(&code, &to).unwrap(), returning(1, 6)[..5]);
+        assert_eq!((run(code.address()), &code.bytes()[5..]), (2, &returning(1, len)[5..]));
+        for offset in [12, len] {
+            // SAFETY: the patch is refused.
+            assert!(matches!(
+                unsafe { code.patch(&Held::lock(), offset, JUMP) },
+                Err(HeapError::BadPatch(_))
+            ));
+        }
+        assert!(matches!(code.jump(0, code.address() - (3 << 30)), Err(HeapError::BadPatch(_))));
+    }
+}
+
+#[test]
+fn code_is_placed_within_reach_when_asked() {
+    let heap = Heap::default();
+    let near = constant(&heap, 1, 6).address() - (1 << 40);
+    for len in [6, LARGE] {
+        let piece = Piece { bytes: &returning(2, len), align: 16, fixups: [] };
+        let code = heap.install_near(Some(near), [piece]).unwrap().0;
+        assert!(code.address().abs_diff(near) < 1 << 31 && run(code.address()) == 2);
+    }
+}
+
+#[test]
+fn a_budget_counts_what_is_installed() {
+    let heap = Heap::with_budget(Some(LARGE + 64));
+    let (large, _small) = (constant(&heap, 1, LARGE), constant(&heap, 2, 48));
+    let refused = try_constant(&heap, 3, 32).err().unwrap().to_string();
+    assert_eq!(
+        refused,
+        "32 more bytes of code would exceed the budget of 1048640, of which 1048624 are in use"
+    );
+    drop(large);
+    assert_eq!((heap.used(), run(constant(&heap, 3, 32).address())), (48, 3));
+}
+
+#[test]
+fn code_that_a_fork_could_not_copy_is_copied_before_it_is_patched() {
+    let check = || {
+        let heap = Heap::default();
+        let [code, to] = [1, 2].map(|value| constant(&heap, value, 6));
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: the call touches only `limit`.
+        unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+        let child = || {
+            assert!(matches!(redirect(&code, &to), Err(HeapError::System(_))));
+            // SAFETY: likewise.
+            unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) };
+            redirect(&code, &to).unwrap();
+            assert_eq!(run(code.address()), 2);
+        };
+        without(libc::RLIMIT_NOFILE, || fork(child, || {}));
+        assert_eq!(run(code.address()), 1);
+    };
+    fork(check, || {});
 }
