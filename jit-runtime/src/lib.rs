@@ -2,7 +2,8 @@
 //!
 //! A [`Jit`] compiles one function from a [`Builder`], or all the functions of a [`Source`] in
 //! parallel. It hands out [`Func`] handles that keep their code alive, and a call gives either results
-//! or a [`Trap`]. This crate only drives the others, and re-exports what a client needs of them.
+//! or a [`Trap`]. For a managed language there are [`ExitHandler`], [`Assumption`], [`Replaceable`] and
+//! [`Jit::stop_the_world`]. This crate only drives the others, and re-exports what a client needs of them.
 //!
 //! ```
 //! use davit_jit_runtime::{Builder, Jit, Signature, TrapCode, Type::I32};
@@ -76,5 +77,13 @@ pub use rayon;
 
 /// Runs the manual's examples.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/embedding.md")]
-struct Embedding;
+mod manual {
+    #[doc = include_str!("../../docs/embedding.md")]
+    struct Embedding;
+    #[doc = include_str!("../../docs/deoptimization.md")]
+    struct Deoptimization;
+    #[doc = include_str!("../../docs/invalidation.md")]
+    struct Invalidation;
+    #[doc = include_str!("../../docs/collection.md")]
+    struct Collection;
+}

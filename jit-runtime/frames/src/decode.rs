@@ -22,8 +22,8 @@ pub(crate) unsafe fn read(
     };
     for item in &snapshot.items {
         let datum = match *item {
-            // SAFETY: the caller's promise.
             Item::Reg(ty, _) | Item::Stack(ty, _) => {
+                // SAFETY: the caller's promise.
                 Datum::Word(ty, unsafe { located(item, top, registers) })
             }
             Item::Constant(ty, bits) => Datum::Word(ty, bits),

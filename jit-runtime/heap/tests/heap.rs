@@ -290,10 +290,8 @@ fn a_patch_replaces_one_instruction() {
         assert_eq!((run(code.address()), &code.bytes()[5..]), (2, &returning(1, len)[5..]));
         for offset in [12, len] {
             // SAFETY: the patch is refused.
-            assert!(matches!(
-                unsafe { code.patch(&Held::lock(), offset, JUMP) },
-                Err(HeapError::BadPatch(_))
-            ));
+            let outcome = unsafe { code.patch(&Held::lock(), offset, JUMP) };
+            assert!(matches!(outcome, Err(HeapError::BadPatch(_))));
         }
         assert!(matches!(code.jump(0, code.address() - (3 << 30)), Err(HeapError::BadPatch(_))));
     }

@@ -229,7 +229,8 @@ fn threads_are_stopped_at_polls_in_rust_and_while_they_block() {
         blocked(root);
         done.store(true, SeqCst);
     };
-    let jobs: [&(dyn Fn(&Cell<u64>) + Sync); 5] = [&compiled, &polling, &blocked, &collecting, &collecting];
+    type Job<'a> = &'a (dyn Fn(&Cell<u64>) + Sync);
+    let jobs: [Job<'_>; 5] = [&compiled, &polling, &blocked, &collecting, &collecting];
     std::thread::scope(|scope| {
         for job in &jobs {
             scope.spawn(|| {
