@@ -22,6 +22,11 @@ fn ssa() {
 }
 
 #[test]
+fn managed() {
+    passes("managed", 60);
+}
+
+#[test]
 fn wasm() {
     passes("wasm", 300);
 }

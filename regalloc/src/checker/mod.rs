@@ -4,9 +4,11 @@
 //!
 //! 1. `shape`: the allocator has changed nothing but what it may, and its moves are well formed.
 //! 2. `constraints`: each instruction, taken alone, has its operands where their roles allow.
-//! 3. `values`: on every path, each use finds its value in its place.
+//! 3. `values`: on every path, each use finds its value in its place. It has `safepoints` judge what is
+//!    reported where a collector may run, or registers are saved.
 
 mod constraints;
+mod safepoints;
 mod shape;
 #[cfg(test)]
 mod tests;
@@ -47,6 +49,8 @@ pub enum Site {
     Function,
     /// An instruction's operand, by its index in [`Function::operands`].
     Operand(Block, Inst, usize),
+    /// What is reported of an instruction in [`Allocation::safepoints`].
+    Safepoint(Block, Inst),
     /// One of the moves that precede an instruction.
     MoveBefore(Block, Inst),
     /// One of the moves on an edge, which leads from the first block to the second.
@@ -72,6 +76,7 @@ impl fmt::Display for Site {
         match self {
             Self::Function => f.write_str("the function"),
             Self::Operand(block, inst, index) => write!(f, "{block}, {inst}, operand {index}"),
+            Self::Safepoint(block, inst) => write!(f, "{block}, the safepoint {inst}"),
             Self::MoveBefore(block, inst) => write!(f, "{block}, a move before {inst}"),
             Self::MoveOn(edge, from, to) => write!(f, "a move on {edge} from {from} to {to}"),
         }
@@ -123,6 +128,18 @@ pub enum Fault {
     /// A slot is missing, misaligned or outside the spill area.
     #[error("the slot is missing, misaligned or outside the spill area")]
     BadSlot,
+    /// [`Allocation::safepoints`] does not fit the function.
+    #[error("the reports are out of order, or belong to no safepoint")]
+    StrayReport,
+    /// A collector would move one reference twice.
+    #[error("reports {} twice", describe(*.0))]
+    ReportedTwice(Location),
+    /// A collector would be shown a word that is stale, or no reference at all.
+    #[error("reports {}, which holds no valid reference on some path", describe(*.0))]
+    NoReference(Location),
+    /// Restoring the live registers would overwrite a result.
+    #[error("reports register {} as live, but defines it", .0.0)]
+    ResultRestored(PReg),
     /// On some path, a use does not find its value.
     #[error("needs {value} in {}, but {loss}", describe(*.location))]
     Lost {
@@ -150,6 +167,15 @@ pub enum Loss {
     /// It is needed after an operand that is flagged `KILL` or `DEAD`.
     #[error("it is flagged as ending at {0}")]
     Ended(Site),
+    /// It is traced, and a collector would not update that place.
+    #[error("that place is not reported at {0}")]
+    Stale(Site),
+    /// It is not traced, and a collector would update that place.
+    #[error("it is reported as a reference at {0}")]
+    Mistaken(Site),
+    /// An instruction that saves the live registers would not save that one.
+    #[error("that register is not reported as live at {0}")]
+    NotSaved(Site),
 }
 
 fn describe(location: Location) -> String {

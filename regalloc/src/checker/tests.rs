@@ -4,8 +4,14 @@ use super::{Fault, Loss, check};
 use davit_ir_lir::Location::{Constant, Reg, Slot};
 use davit_ir_lir::*;
 
-static OPCODES: [Descriptor; 2] =
-    [Descriptor::new("plain", &[]), Descriptor::new("add", &[]).with(Traits::COMMUTES.union(Traits::UNTIES))];
+static OPCODES: [Descriptor; 4] = [
+    Descriptor::new("plain", &[]),
+    Descriptor::new("add", &[]).with(Traits::COMMUTES.union(Traits::UNTIES)),
+    Descriptor::new("collect", &[]).with(Traits::SAFEPOINT),
+    Descriptor::new("save", &[]).with(Traits::SAVES),
+];
+const COLLECT: u16 = 2;
+const SAVE: u16 = 3;
 const R: [PReg; 4] = [PReg(0), PReg(1), PReg(2), PReg(3)];
 const FLOAT: PReg = PReg(4);
 const MACHINE: Machine =
@@ -74,6 +80,15 @@ impl Case {
 
     fn insert(&mut self, copy: Move) {
         self.allocation.moves.push((self.before.insts.next_key(), copy));
+    }
+
+    /// Reports the next instruction.
+    fn report(&mut self, live: &[PReg], traced: &[PReg], slots: &[u32]) {
+        let (all, inst) = (&mut self.allocation.traced_slots, self.before.insts.next_key());
+        all.extend(slots);
+        let slots = Span::new(all.len() - slots.len()..all.len());
+        let (live, traced) = (RegSet::of(live), RegSet::of(traced));
+        self.allocation.safepoints.push(Safepoint { inst, live, traced, slots });
     }
 
     fn fault_after(mut self, edit: impl FnOnce(&mut Function)) -> Option<Fault> {
@@ -304,4 +319,68 @@ fn flags_and_tables_must_be_true() {
     let mut stray = case();
     stray.insert(copy(Reg(R[1]), Reg(R[0]), 8));
     assert_eq!(stray.fault(), Some(Fault::StrayMoves));
+}
+
+#[test]
+fn a_safepoint_reports_the_references_that_are_read_again_and_no_other_words() {
+    let fault = |regs: &[PReg], slots: &[u32], clobbers: &[PReg]| {
+        let (mut case, [object, number]) = Case::new();
+        case.before.vregs[object].traced = true;
+        case.plain(&[(DEF, object, 0), (DEF, number, 1)]);
+        case.insert(copy(Slot(0), Reg(R[0]), 8));
+        case.insert(copy(Reg(R[2]), Reg(R[0]), 8));
+        case.report(&[], regs, slots);
+        case.inst(COLLECT, &[], clobbers);
+        case.inst(0, &[(USE, object, at(0)), (Role::ANY, object, Place::Spilled), (USE, number, at(1))], &[]);
+        case.fault()
+    };
+    assert_eq!(fault(&[R[0]], &[0], &[R[2]]), None);
+    assert_eq!(fault(&[R[0], R[2]], &[0], &[]), None);
+    assert!(matches!(fault(&[R[2]], &[0], &[]).map(loss), Some(Loss::Stale(_))));
+    assert!(matches!(fault(&[R[0]], &[], &[]).map(loss), Some(Loss::Stale(_))));
+    assert!(matches!(fault(&[R[0], R[1]], &[0], &[]).map(loss), Some(Loss::Mistaken(_))));
+    assert_eq!(fault(&[R[0]], &[0, 0], &[]), Some(Fault::ReportedTwice(Slot(0))));
+    assert_eq!(fault(&[R[0]], &[0, 8], &[]), Some(Fault::NoReference(Slot(8))));
+    assert_eq!(fault(&[R[0]], &[0, 16], &[]), Some(Fault::BadSlot));
+    assert_eq!(fault(&[R[0], R[2]], &[0], &[R[2]]), Some(Fault::NoReference(Reg(R[2]))));
+}
+
+#[test]
+fn a_reported_place_is_valid_on_every_path() {
+    let fault = |stored: &[Move], kept_fresh: &[u32]| {
+        let (mut case, [object]) = Case::new();
+        case.before.vregs[object].traced = true;
+        case.plain(&[(DEF, object, 0)]);
+        case.edge(1, &[], &[copy(Slot(0), Reg(R[0]), 8)]);
+        case.edge(2, &[], stored);
+        case.block(&[]);
+        case.report(&[], &[R[0]], kept_fresh);
+        case.inst(COLLECT, &[], &[]);
+        case.edge(2, &[], &[]);
+        case.block(&[]);
+        case.report(&[], &[R[0]], &[0]);
+        case.inst(COLLECT, &[(Role::KEEP.late(), object, at(0))], &[]);
+        case.fault()
+    };
+    let invalid = Some(Fault::NoReference(Slot(0)));
+    assert_eq!(fault(&[copy(Slot(0), Reg(R[0]), 8)], &[0]), None);
+    assert_eq!(fault(&[copy(Slot(0), Reg(R[0]), 8)], &[]), invalid);
+    assert_eq!(fault(&[copy(Slot(0), Reg(R[0]), 4)], &[0]), invalid);
+    assert_eq!(fault(&[], &[0]), invalid);
+}
+
+#[test]
+fn an_instruction_that_saves_is_told_of_every_register_but_its_results() {
+    let fault = |opcode, live: &[PReg]| {
+        let (mut case, [a, b]) = Case::new();
+        case.plain(&[(DEF, a, 0)]);
+        case.report(live, &[], &[]);
+        case.inst(opcode, &[(DEF, b, at(1))], &[]);
+        case.plain(&[(USE, a, 0), (USE, b, 1)]);
+        case.fault()
+    };
+    assert_eq!(fault(SAVE, &[R[0]]), None);
+    assert!(matches!(fault(SAVE, &[]).map(loss), Some(Loss::NotSaved(_))));
+    assert_eq!(fault(SAVE, &R[..2]), Some(Fault::ResultRestored(R[1])));
+    assert_eq!(fault(0, &[R[0]]), Some(Fault::StrayReport));
 }

@@ -39,12 +39,35 @@ pub(super) struct Read {
     pub location: Location,
 }
 
+/// An instruction at which a collector may run, or which saves registers.
+pub(super) struct Stop {
+    pub block: Block,
+    pub inst: Inst,
+    /// That of its ordinary uses.
+    pub time: Time,
+    pub saves: bool,
+    pub report: Option<Safepoint>,
+}
+
+impl Stop {
+    pub fn site(&self) -> Site {
+        Site::Safepoint(self.block, self.inst)
+    }
+
+    /// The time of its early definitions and clobbers.
+    pub fn until_results(&self) -> Range<Time> {
+        self.time..self.time + 2
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Timeline {
     pub blocks: PrimaryMap<Block, Range<Time>>,
     pub edges: PrimaryMap<Edge, Range<Time>>,
     pub reads: Vec<Read>,
     pub writes: Vec<Write>,
+    /// Without traced values, only those that save registers.
+    pub stops: Vec<Stop>,
     /// For each register, and then each word of the spill area, the time and index of its writes.
     tracks: Vec<Vec<(Time, u32)>>,
     /// For each value, its uses that are flagged `KILL`.
@@ -56,11 +79,17 @@ impl Timeline {
     pub fn new(func: &Function, allocation: &Allocation) -> Self {
         let mut line = Self { kills: vec![Vec::new(); func.vregs.len()], ..Self::default() };
         let mut moves = allocation.moves.iter().peekable();
+        let has_traced = func.vregs.values().any(|vreg| vreg.traced);
         for block in func.blocks.keys() {
             let start = line.now;
             for inst in func.insts_of(block) {
                 while let Some(&(_, copy)) = moves.next_if(|entry| entry.0 == inst) {
                     line.copy(Site::MoveBefore(block, inst), copy);
+                }
+                let saves = func.descriptor(inst).has(Traits::SAVES);
+                if saves || has_traced && func.descriptor(inst).has(Traits::SAFEPOINT) {
+                    let report = allocation.safepoint(inst).copied();
+                    line.stops.push(Stop { block, inst, time: line.now, saves, report });
                 }
                 line.instruction(block, inst, func.operands(inst), allocation);
             }
@@ -83,6 +112,12 @@ impl Timeline {
     /// The last use `during` that time that claims to be the end of `value`.
     pub fn last_kill(&self, value: VReg, during: Range<Time>) -> Option<Site> {
         last(&self.kills[value.index()], &during)
+    }
+
+    /// The indices of the stops `during` that time.
+    pub fn stops_in(&self, during: Range<Time>) -> Range<usize> {
+        let first_from = |time| self.stops.partition_point(|stop| stop.time < time);
+        first_from(during.start)..first_from(during.end)
     }
 
     fn copy(&mut self, site: Site, Move { from, to, bytes, swap, .. }: Move) {

@@ -11,6 +11,7 @@
 //! A forward analysis would carry all that each location might hold, dead or alive. This one visits
 //! only what some use depends on, and each claim once per block, so it costs what liveness costs.
 
+use super::safepoints::Reports;
 use super::timeline::{Source, Time, Timeline};
 use super::{CheckError, Fault, Loss};
 use cranelift_entity::{EntityRef, SecondaryMap};
@@ -20,11 +21,12 @@ use std::ops::Range;
 
 pub(super) fn check(func: &Function, allocation: &Allocation) -> Result<(), CheckError> {
     let line = Timeline::new(func, allocation);
-    let mut prover = Prover::new(func, &line);
+    let mut prover = Prover::new(func, &line, Reports::new(func, allocation, &line)?);
     line.reads.iter().try_for_each(|read| {
         let claim = Claim { value: read.value, location: read.location };
         prover.prove(claim, read.block, read.time).or_else(|fault| read.site.fails(fault))
-    })
+    })?;
+    prover.reports.check_rest(allocation)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -43,6 +45,7 @@ impl Claim {
 struct Prover<'a> {
     func: &'a Function,
     line: &'a Timeline,
+    reports: Reports<'a>,
     /// The block and position of each phi.
     phis: SecondaryMap<VReg, Option<(Block, usize)>>,
     /// The blocks at whose top a claim has been taken up, as one mask for each 64 blocks.
@@ -52,14 +55,14 @@ struct Prover<'a> {
 }
 
 impl<'a> Prover<'a> {
-    fn new(func: &'a Function, line: &'a Timeline) -> Self {
+    fn new(func: &'a Function, line: &'a Timeline, reports: Reports<'a>) -> Self {
         let mut phis = SecondaryMap::with_capacity(func.vregs.len());
         for block in func.blocks.keys() {
             for (position, &phi) in func.phis(block).iter().enumerate() {
                 phis[phi] = Some((block, position));
             }
         }
-        Self { func, line, phis, at_top: HashMap::new(), carried: vec![None; line.writes.len()] }
+        Self { func, line, reports, phis, at_top: HashMap::new(), carried: vec![None; line.writes.len()] }
     }
 
     fn prove(&mut self, claim: Claim, block: Block, time: Time) -> Result<(), Fault> {
@@ -101,6 +104,11 @@ impl<'a> Prover<'a> {
             if let Some(site) = self.line.last_kill(claim.value, since..stretch.end) {
                 return claim.refuted(Loss::Ended(site));
             }
+            self.reports.cross(
+                claim.value,
+                claim.location,
+                since + u32::from(index.is_some())..stretch.end,
+            )?;
             let Some(index) = index else { break };
             let write = &self.line.writes[index];
             match write.source {

@@ -1,12 +1,14 @@
 //! Seeded generators, each with an independent judge.
 //!
 //! A [`Target`] turns [`Choices`] into a [`Case`]. [`Target::run`] has a [`Worker`] judge the case of
-//! each seed, and shrinks the first that fails. Generating a case must not run the code under test,
+//! each seed, and shrinks the first that fails. Generating a case must not compile or run it,
 //! because that step also happens outside the worker.
 
 mod choices;
+mod conventions;
 mod encoder;
 mod graph;
+mod managed;
 mod regalloc;
 mod settings;
 mod shrink;
@@ -26,6 +28,11 @@ pub const TARGETS: &[Target] = &[
         name: "ssa",
         summary: "generated SSA against the reference interpreter",
         generate: ssa::generate,
+    },
+    Target {
+        name: "managed",
+        summary: "exits, collection and generators, under stress, against the reference interpreter",
+        generate: managed::generate,
     },
     Target { name: "wasm", summary: "wasm-smith's modules against wasmi", generate: wasm::generate },
     Target {

@@ -15,6 +15,8 @@ use std::fmt;
 enum Op {
     Plain,
     Call,
+    Safepoint,
+    Save,
     Copy,
     Commute,
     Untie,
@@ -23,9 +25,11 @@ enum Op {
 }
 
 /// In the order of [`Op`]. Every operand brings its own role.
-static OPCODES: [Descriptor; 7] = [
+static OPCODES: [Descriptor; 9] = [
     Descriptor::new("op", &[]).with(Traits::ESSENTIAL),
     Descriptor::new("call", &[]).with(Traits::ESSENTIAL.union(Traits::CALLS)),
+    Descriptor::new("safepoint", &[]).with(Traits::ESSENTIAL.union(Traits::CALLS).union(Traits::SAFEPOINT)),
+    Descriptor::new("save", &[]).with(Traits::ESSENTIAL.union(Traits::SAVES)),
     Descriptor::new("copy", &[]).with(Traits::COPIES),
     Descriptor::new("commute", &[]).with(Traits::COMMUTES),
     Descriptor::new("untie", &[]).with(Traits::UNTIES),
@@ -66,7 +70,9 @@ impl fmt::Display for Problem {
         writeln!(f, "; allocatable: {}", names(machine.allocatable[0] | machine.allocatable[1]))?;
         writeln!(f, "; callee-saved: {}", names(machine.callee_saved))?;
         f.write_str("; values:")?;
-        func.vregs.iter().try_for_each(|(vreg, data)| write!(f, " {vreg}:{:?}{}", data.class, data.bytes))?;
+        for (vreg, data) in &func.vregs {
+            write!(f, " {vreg}:{:?}{}{}", data.class, data.bytes, if data.traced { "*" } else { "" })?;
+        }
         write!(f, "\n{}", Listing { func, machine, allocation: None })
     }
 }
@@ -74,7 +80,8 @@ impl fmt::Display for Problem {
 pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
     let machine = machine(c);
     let graph = Graph::generate(c, c.pick(&[4, 12, 30, 90]));
-    let mut values = Values { func: Function::new(&OPCODES), available: Vec::new(), constants: Vec::new() };
+    let (func, has_traced) = (Function::new(&OPCODES), c.one_in(2));
+    let mut values = Values { func, has_traced, available: Vec::new(), constants: Vec::new() };
     // Hundreds of phis a block keep more values alive than exact liveness has room for.
     let phis = c.weighted(&[(30, 0), (30, 2), (30, 6), (30, 20), (1, 300)]);
     let (length, erratic) = (c.pick(&[3, 8, 20]), c.one_in(4));
@@ -91,7 +98,16 @@ pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
             values.available.push(phi);
         }
         for c in body.parts(length) {
-            let ops = [Op::Plain, Op::Call, Op::Copy, Op::Commute, Op::Untie, Op::CommuteUntie];
+            let ops = [
+                Op::Plain,
+                Op::Call,
+                Op::Safepoint,
+                Op::Save,
+                Op::Copy,
+                Op::Commute,
+                Op::Untie,
+                Op::CommuteUntie,
+            ];
             let op = if c.one_in(2) { c.pick(&ops) } else { Op::Plain };
             Operands::new(&machine, &mut values).instruction(&c, op);
         }
@@ -148,6 +164,7 @@ fn class(c: &Choices) -> RegClass {
 /// The function so far, and the values that its next instruction may use.
 struct Values {
     func: Function,
+    has_traced: bool,
     available: Vec<VReg>,
     constants: Vec<VReg>,
 }
@@ -158,16 +175,24 @@ impl Values {
     }
 
     fn fresh(&mut self, c: &Choices, class: RegClass) -> VReg {
-        self.func.vreg(class, Self::size(c, class))
+        let vreg = self.func.vreg(class, Self::size(c, class));
+        let data = &mut self.func.vregs[vreg];
+        data.traced = self.has_traced && (class, data.bytes) == (RegClass::Int, 8) && !c.one_in(3);
+        vreg
     }
 
-    /// A value to use, of the size `bytes` if that is given.
-    fn existing(&mut self, c: &Choices, class: RegClass, bytes: Option<u8>) -> VReg {
+    /// A value to use, fit to be an argument of `phi` if that is given.
+    fn existing(&mut self, c: &Choices, class: RegClass, phi: Option<VRegData>) -> VReg {
         let vregs = &self.func.vregs;
-        let fits = |&vreg: &VReg| vregs[vreg].class == class && bytes.is_none_or(|n| n == vregs[vreg].bytes);
+        let fits = |&vreg: &VReg| {
+            let data = vregs[vreg];
+            let suits =
+                |phi: VRegData| phi.bytes == data.bytes && (phi.traced == data.traced || data.is_constant());
+            data.class == class && phi.is_none_or(suits)
+        };
         let pool = if c.one_in(8) { &self.constants } else { &self.available };
         c.recent(pool.iter().copied().filter(fits)).filter(|_| !c.one_in(30)).unwrap_or_else(|| {
-            let bytes = bytes.unwrap_or_else(|| Self::size(c, class));
+            let bytes = phi.map_or_else(|| Self::size(c, class), |phi| phi.bytes);
             self.constants.push(self.func.constant(class, bytes, c.below(3) as u64));
             self.constants[self.constants.len() - 1]
         })
@@ -181,8 +206,7 @@ impl Values {
         for &phi in &phis {
             let data = self.func.vregs[phi];
             let sibling = c.any(phis.iter().copied().filter(|&other| self.func.vregs[other] == data));
-            let arg =
-                sibling.filter(|_| permute).unwrap_or_else(|| self.existing(c, data.class, Some(data.bytes)));
+            let arg = sibling.filter(|_| permute).unwrap_or_else(|| self.existing(c, data.class, Some(data)));
             self.func.phi_args.push(arg);
         }
     }

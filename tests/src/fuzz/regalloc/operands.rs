@@ -46,7 +46,15 @@ impl<'a> Operands<'a> {
                 let (most, fixing) = (c.pick(&[2, 3, 4, 9]), c.pick(&[1000, 4, 2]));
                 c.parts(most).iter().for_each(|c| self.any_operand(c, op == Op::Plain, c.one_in(fixing)));
             }
-            Op::Call => {
+            Op::Save => {
+                c.parts(4)
+                    .iter()
+                    .for_each(|c| self.read(c, class(c), c.pick(&[Role::KEEP, Role::KEEP.late()]), false));
+                if c.one_in(3) {
+                    self.define(c, class(c), Role::DEF, false);
+                }
+            }
+            Op::Call | Op::Safepoint => {
                 self.clobbers = if c.one_in(5) { all } else { all - self.machine.callee_saved };
                 c.parts(12).iter().for_each(|c| self.call_operand(c));
             }
@@ -155,7 +163,7 @@ impl<'a> Operands<'a> {
 
     fn finish(self, op: Op) {
         // A value narrower than the operation cannot be read from memory, so it may need one more register.
-        let size = if matches!(op, Op::Plain | Op::Call | Op::End) { 4 } else { 8 };
+        let size = if matches!(op, Op::Plain | Op::Call | Op::Safepoint | Op::End) { 4 } else { 8 };
         let mut inst = self.values.func.build(op as u16, size);
         for &(role, vreg) in self.defs.iter().chain(&self.uses) {
             inst = inst.operand_as(role, Operand::virt(vreg));

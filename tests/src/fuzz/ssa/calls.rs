@@ -3,7 +3,7 @@
 use super::arena::{METHODS, TABLE_POINTER};
 use super::writer::Writer;
 use crate::fuzz::Choices;
-use davit_ir_core::{Access, Node, Type};
+use davit_ir_core::{Access, CallFlags, Node, Type};
 
 /// No call is made that could run more instructions than this, counting the loops around it.
 const BUDGET: usize = 20_000;
@@ -39,7 +39,9 @@ impl Writer<'_> {
             }
             _ => self.func.call_node(callee.id, &args),
         };
-        let call = self.emit(node);
+        // Pointers are freely made from references here, and such a pointer may not cross a safepoint.
+        let manner = c.weighted(&[(4, CallFlags::empty()), (1, CallFlags::COLD), (1, CallFlags::PRESERVES)]);
+        let call = self.emit(node.with_call_effects((CallFlags::NO_COLLECT | manner).into()));
         self.cost += callee.cost * self.weight;
         self.func.results(call).filter(|_| !c.one_in(8)).for_each(|result| self.offer(result));
     }

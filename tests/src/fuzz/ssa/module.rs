@@ -2,18 +2,16 @@
 
 use super::writer::{Callee, Environment, constant_bits};
 use super::{Program, arena, control, native};
-use crate::fuzz::Choices;
+use crate::fuzz::{Choices, conventions};
 use davit_ir_core::{CallConv, Declarations, Signature, Type, text};
-use davit_ir_lir::{PReg, RegSet};
 use davit_jit_runtime::Convention;
-use davit_jit_runtime::registers::*;
 use std::sync::Arc;
 
 pub(super) fn generate(c: &Choices) -> Program {
     let [conventions, hosts, functions] = c.split();
     let (base, contents, frame_pointers) = (c.pick(&arena::BASES), c.bits(), c.one_in(6));
     let mut conventions: Vec<_> =
-        conventions.parts(2).iter().map(|c| convention(c, frame_pointers)).collect();
+        conventions.parts(2).iter().map(|c| conventions::generate(c, frame_pointers)).collect();
     conventions.dedup();
 
     let mut decls = Declarations::default();
@@ -57,28 +55,6 @@ pub(super) fn generate(c: &Choices) -> Program {
         program.variables.push(written.variables);
     }
     program
-}
-
-/// A convention with pinned registers, and so unlike both that a target starts with.
-fn convention(c: &Choices, frame_pointers: bool) -> Convention {
-    let some = |regs: &[PReg], count: usize| {
-        let mut left = RegSet::of(regs);
-        (0..count).filter_map(|_| c.any(left.iter()).inspect(|&reg| left -= reg)).collect::<Vec<_>>()
-    };
-    let mut convention = if c.one_in(4) { Convention::system_v() } else { Convention::fast() };
-    let pinnable = [RBP, RBX, RSI, RDI, R8, R9, R10, R12, R13, R14, R15];
-    let pinned = some(&pinnable[usize::from(frame_pointers)..], c.pick(&[1, 1, 2, 3, 6]));
-    if c.one_in(2) {
-        let passing = [RAX, RCX, RDX, RSI, RDI, R8, R9, R10];
-        let floats: Vec<_> = FLOAT.iter().collect();
-        for lists in [&mut convention.params, &mut convention.results] {
-            *lists = [some(&passing, c.below(7)), some(&floats, c.below(16))];
-        }
-        convention.preserved =
-            some(&[RBX, R12, R13, R14, R15], c.below(6)).into_iter().collect::<RegSet>() | RBP;
-        (convention.callee_pops, convention.foreign) = (c.one_in(2), false);
-    }
-    convention.with_pinned(&pinned)
 }
 
 fn signature(c: &Choices, conventions: &[Convention]) -> Signature {

@@ -120,11 +120,13 @@ impl Copier<'_> {
             (PtrAdd, _) => b.ptr_add(x[0], x[1]),
             (FuncAddr, _) => b.func_addr(node.func()),
             (Load, _) => b.load_with(node.ty, node.access(), x[0], node.offset()),
-            (Call, _) => return b.call(node.func(), &x).to_vec(),
-            (CallIndirect, _) => return b.call_indirect(node.sig(), x[0], &x[1..]).to_vec(),
+            (Call, _) => return b.call_with(node.call_effects(), node.func(), &x).to_vec(),
+            (CallIndirect, _) => {
+                return b.call_indirect_with(node.call_effects(), node.sig(), x[0], &x[1..]).to_vec();
+            }
             (CallMethod, _) => {
                 let (table, entry) = self.func.method_offsets(node);
-                return b.call_method(node.sig(), table, entry, &x).to_vec();
+                return b.call_method_with(node.call_effects(), node.sig(), table, entry, &x).to_vec();
             }
             (op, _) => {
                 match op {

@@ -1,0 +1,28 @@
+//! Generates calling conventions.
+
+use super::Choices;
+use davit_ir_lir::{PReg, RegSet};
+use davit_jit_runtime::Convention;
+use davit_jit_runtime::registers::*;
+
+/// A convention with pinned registers, and so unlike both that a target starts with.
+pub(super) fn generate(c: &Choices, frame_pointers: bool) -> Convention {
+    let some = |regs: &[PReg], count: usize| {
+        let mut left = RegSet::of(regs);
+        (0..count).filter_map(|_| c.any(left.iter()).inspect(|&reg| left -= reg)).collect::<Vec<_>>()
+    };
+    let mut convention = if c.one_in(4) { Convention::system_v() } else { Convention::fast() };
+    let pinnable = [RBP, RBX, RSI, RDI, R8, R9, R10, R12, R13, R14, R15];
+    let pinned = some(&pinnable[usize::from(frame_pointers)..], c.pick(&[1, 1, 2, 3, 6]));
+    if c.one_in(2) {
+        let passing = [RAX, RCX, RDX, RSI, RDI, R8, R9, R10];
+        let floats: Vec<_> = FLOAT.iter().collect();
+        for lists in [&mut convention.params, &mut convention.results] {
+            *lists = [some(&passing, c.below(7)), some(&floats, c.below(16))];
+        }
+        convention.preserved =
+            some(&[RBX, R12, R13, R14, R15], c.below(6)).into_iter().collect::<RegSet>() | RBP;
+        (convention.callee_pops, convention.foreign) = (c.one_in(2), false);
+    }
+    convention.with_pinned(&pinned)
+}
