@@ -225,13 +225,18 @@ impl Node {
         std::array::from_fn(|i| Value(self.args[i].0 & masks[i] | filler.0 & !masks[i]))
     }
 
-    /// Replaces each inline operand with what `map` gives for it, without branching. `map` may also be asked for value 0.
+    /// If the node has at most two operands, replaces each with what `map` gives for it, without branching.
+    /// Says whether it has. `map` may also be asked for value 0.
     #[inline(always)]
-    pub fn map_operands(&mut self, map: impl Fn(Value) -> Value) {
+    pub fn map_operands(&mut self, map: impl Fn(Value) -> Value) -> bool {
         let masks = self.op.operand_masks();
-        for (arg, mask) in self.args.iter_mut().zip(masks) {
+        if masks[3] != 0 {
+            return false;
+        }
+        for (arg, mask) in self.args[..2].iter_mut().zip(masks) {
             arg.0 = arg.0 & !mask | map(Value(arg.0 & mask)).0 & mask;
         }
+        true
     }
 
     /// The range of the pool that holds the operands of a [`Shape::List`] opcode.

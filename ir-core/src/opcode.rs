@@ -259,12 +259,14 @@ const ARITIES: [u8; COUNT] = {
     table
 };
 
-/// For each opcode, all ones for each field of its node that is a value operand. Padded for quick indexing.
+/// For each opcode, all ones for each field of its node that is a value operand. The last word says
+/// whether it has a list or three of them.
 static OPERAND_MASKS: [[u32; 4]; COUNT] = {
     let (mut table, mut i) = ([[0; 4]; COUNT], 0);
     while i < 3 * COUNT {
         let arity = ARITIES[i / 3];
         table[i / 3][i % 3] = if arity != LIST && i % 3 < arity as usize { u32::MAX } else { 0 };
+        table[i / 3][3] = (arity >= 3) as u32;
         i += 1;
     }
     table

@@ -100,7 +100,8 @@ impl Body {
 
     /// Makes the floating `value` the one for its node, or replaces it with the one that is.
     pub(crate) fn intern(&mut self, value: Value) {
-        if let Some(known) = self.floating.find_or_record(self.func[value], value, |_| true) {
+        let known = self.floating.intern(self.func[value], value);
+        if known != value {
             self.replace(value, known);
         }
     }
@@ -323,11 +324,10 @@ impl Body {
             let (nodes, targets) = (nodes.values_mut().into_slice(), &targets[..]);
             for inst in order.iter() {
                 let node = &mut nodes[inst.index()];
-                match node.list() {
-                    Some(list) => {
-                        pool[list].iter_mut().for_each(|operand| *operand = targets[operand.index()])
-                    }
-                    None => node.map_operands(|operand| targets[operand.index()]),
+                let target = |operand: Value| targets[operand.index()];
+                if !node.map_operands(target) {
+                    let list = node.list().map_or(&mut node.args[..], |list| &mut pool[list]);
+                    list.iter_mut().for_each(|operand| *operand = target(*operand));
                 }
             }
         }
