@@ -23,9 +23,6 @@ use wasmparser::{
 use crate::module::Translation;
 use crate::types::ValType;
 
-const LOCAL_GET: u8 = 0x20;
-const I32_CONST: u8 = 0x41;
-
 /// What a thread keeps from one function to the next, so that translating allocates nothing.
 #[derive(Default)]
 struct Buffers {
@@ -60,17 +57,7 @@ pub(crate) fn translate(
     while !reader.eof() {
         visitor.offset = reader.original_position();
         visitor.translator.set_position(SourcePos(visitor.offset as u32));
-        // The decoder's own dispatch costs more than all the rest of the commonest operators.
-        let mut ahead = reader.clone();
-        match ahead.read_u8().ok().filter(|_| visitor.innermost.is_some()) {
-            Some(LOCAL_GET) => visitor.visit_local_get(ahead.read_var_u32()?)?,
-            Some(I32_CONST) => visitor.visit_i32_const(ahead.read_var_i32()?)?,
-            _ => {
-                reader.visit_operator(&mut visitor)??;
-                continue;
-            }
-        }
-        reader = ahead;
+        reader.visit_operator(&mut visitor)??;
     }
     reader.finish_expression(&visitor)?;
     visitor.translator.report_bad_calls();
