@@ -1,0 +1,162 @@
+//! The Lox language of *Crafting Interpreters*, with generators, and a speculative JIT on Davit's public API.
+//!
+//! A script is compiled to register bytecode, which an interpreter runs while it records shapes and types. Hot
+//! functions, loops and generators are translated to Davit's IR under guards, and go back to the interpreter
+//! when one fails. Objects live in a moving heap with two generations.
+//!
+//! ```
+//! let source = "
+//!     fun squares(n) { for (var i = 1; i <= n; i = i + 1) yield i * i; }
+//!     var g = squares(3);
+//!     for (var x = g.next(); !g.done; x = g.next()) print x;";
+//! let mut output = Vec::new();
+//! let outcome = davit_lox::run(source, &davit_lox::Config::eager(), &mut output);
+//! outcome.result?;
+//! assert_eq!(output, b"1\n4\n9\n");
+//! assert!(outcome.stats.compiled > 0);
+//! # Ok::<(), davit_lox::Error>(())
+//! ```
+
+mod bytecode;
+mod compiler;
+mod feedback;
+mod generators;
+mod heap;
+mod interpreter;
+mod jit;
+mod operations;
+mod shapes;
+mod value;
+mod vm;
+
+use davit_jit_runtime::Options;
+use std::io::{self, Write};
+use std::time::Duration;
+
+/// The stack of the thread that runs a script, which is enough for the deepest calls that are allowed.
+const STACK_BYTES: usize = 512 << 20;
+
+/// How a script is run. It prints the same under any.
+#[derive(Clone)]
+pub struct Config {
+    /// The calls of a function, or trips of a loop, after which it is compiled. With `None`, nothing is.
+    pub threshold: Option<u32>,
+    /// Whether the script goes on while code is compiled.
+    pub background: bool,
+    /// Whether to fail guards, invalidate code and move every object far more often than a script would.
+    pub stress: bool,
+    /// Davit's settings.
+    pub options: Options,
+}
+
+impl Default for Config {
+    /// Compiles hot code in the background.
+    fn default() -> Self {
+        Self { threshold: Some(500), background: true, stress: false, options: Options::default() }
+    }
+}
+
+impl Config {
+    /// Compiles nothing.
+    pub fn interpret() -> Self {
+        Self { threshold: None, ..Self::default() }
+    }
+
+    /// Compiles each function at its first call.
+    pub fn eager() -> Self {
+        Self { threshold: Some(0), background: false, ..Self::default() }
+    }
+
+    /// Like [`Config::eager`], under all the stress modes.
+    pub fn stress() -> Self {
+        Self { stress: true, ..Self::eager() }
+    }
+}
+
+/// Why a script did not run to its end.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// It is not valid Lox. There is a line for each mistake.
+    #[error("{}", .0.join("\n"))]
+    Compile(Vec<String>),
+    /// It did something wrong.
+    #[error("{message}\n{}", trace.join("\n"))]
+    Runtime {
+        /// What it did.
+        message: String,
+        /// A line for each of the innermost calls.
+        trace: Vec<String>,
+    },
+    /// Its output could not be written, or its thread could not be started.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// Davit could not be set up.
+    #[error(transparent)]
+    Jit(#[from] davit_jit_runtime::Error),
+}
+
+impl Error {
+    /// The status with which the book's interpreters exit, if the fault is the script's.
+    pub fn status(&self) -> Option<u8> {
+        match self {
+            Self::Compile(_) => Some(65),
+            Self::Runtime { .. } => Some(70),
+            _ => None,
+        }
+    }
+}
+
+/// What the VM did for a script.
+#[derive(Clone, Debug, Default)]
+pub struct Stats {
+    /// The functions, loops and generators that were compiled and installed.
+    pub compiled: u64,
+    /// The time that building and compiling them took, on any thread.
+    pub compile_time: Duration,
+    /// The bytes of their machine code, without the resuming half of a generator's.
+    pub code_bytes: usize,
+    /// The bytes of code that were not yet freed when the script ended.
+    pub code_in_use: usize,
+    /// The times that compiled code went back to the interpreter.
+    pub exits: u64,
+    /// The pieces of code that were given up, because they were invalidated or exited too often.
+    pub discarded: u64,
+    /// The garbage collections.
+    pub collections: u64,
+    /// The errors that Davit gave instead of code. The interpreter then goes on.
+    pub refusals: Vec<String>,
+}
+
+/// The result of [`run`].
+#[derive(Debug)]
+pub struct Outcome {
+    /// How the script ended.
+    pub result: Result<(), Error>,
+    /// What the VM did.
+    pub stats: Stats,
+}
+
+/// Runs the script `source`, which prints to `output`, on a thread of its own.
+pub fn run(source: &str, config: &Config, output: &mut (dyn Write + Send)) -> Outcome {
+    let mut stats = Stats::default();
+    let result = on_large_stack(|| {
+        let program = compiler::compile(source).map_err(Error::Compile)?;
+        let vm = vm::Vm::new(&program, config, output)?;
+        let result = vm.run();
+        stats = Stats { code_in_use: vm.compiler.jit.code_in_use(), ..vm.stats.take() };
+        result
+    });
+    Outcome { result, stats }
+}
+
+/// Compiles `source` to bytecode, and runs nothing.
+pub fn check(source: &str) -> Result<(), Error> {
+    on_large_stack(|| compiler::compile(source).map(drop).map_err(Error::Compile))
+}
+
+fn on_large_stack(work: impl FnOnce() -> Result<(), Error> + Send) -> Result<(), Error> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().name("lox".into()).stack_size(STACK_BYTES);
+        thread.spawn_scoped(scope, work)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
