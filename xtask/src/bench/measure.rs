@@ -5,7 +5,8 @@
 //! every engine alike, and seldom covers all the samples of one module.
 //!
 //! To bound the whole, an engine on which no target rests takes part in every third round only, and
-//! one that has spent [`PATIENCE_MS`] on compiling a module does not compile it again.
+//! one that has spent [`PATIENCE_MS`] on compiling a module does not compile it again. Two threads are
+//! for Davit, and for one sample of Cranelift.
 
 use anyhow::{Context, Result, ensure};
 
@@ -91,10 +92,7 @@ impl Samples {
     fn wants(&self, engine: Engine, job: Job, round: usize) -> bool {
         let worthwhile = match job {
             Job::Compile { threads: 1 } => round == 0 || self.compile_ms.total() < PATIENCE_MS,
-            Job::Compile { .. } => {
-                matches!(engine, Engine::Davit | Engine::Cranelift)
-                    && self.two_threads_ms.total() < PATIENCE_MS
-            }
+            Job::Compile { .. } => engine == Engine::Davit || engine == Engine::Cranelift && round == 0,
             Job::Run { .. } => true,
         };
         worthwhile && !self.refused && (engine.is_judged() || round.is_multiple_of(3))

@@ -60,7 +60,8 @@ impl Report {
         self.note(table)
     }
 
-    /// Prints a table of any named `rows`, with `corner` above the names, and returns its judged columns.
+    /// Prints a table of named `rows`, with `corner` above the names, and returns its judged columns.
+    /// A table without a number is left out.
     pub fn columns<R>(
         &mut self,
         title: &str,
@@ -68,7 +69,7 @@ impl Report {
         rows: &[(String, R)],
         columns: &[Column<R>],
     ) -> Result<Vec<Figure>> {
-        if rows.is_empty() {
+        if !rows.iter().any(|(_, row)| columns.iter().any(|column| (column.cell)(row).is_some())) {
             return Ok(Vec::new());
         }
         let header = [corner].into_iter().chain(columns.iter().map(|column| column.header));

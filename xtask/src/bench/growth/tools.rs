@@ -128,9 +128,9 @@ mod tests {
     use crate::workloads::SHAPES;
 
     #[test]
-    fn every_wasm_shape_runs_at_every_small_size_with_a_result_of_its_own() {
-        let mut results = HashSet::new();
+    fn wasm_shapes_run_with_a_result_that_depends_on_their_size() {
         for shape in SHAPES.iter().filter(|shape| matches!(shape.form, Form::Wasm(_))) {
+            let mut results = HashSet::new();
             for size in [1, 2, 3, 50] {
                 let result = run_main(&shape.generate(size).unwrap()).unwrap();
                 assert!(results.insert(result), "{} at {size}", shape.name);

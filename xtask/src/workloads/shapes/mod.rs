@@ -87,9 +87,9 @@ mod tests {
     #[test]
     fn shapes_are_repeatable_and_linear_in_size() {
         for shape in SHAPES {
-            let [small, again, large] = [300, 300, 3000].map(|size| shape.generate(size).unwrap());
+            let [small, again, large] = [1000, 1000, 4000].map(|size| shape.generate(size).unwrap());
             assert_eq!(small, again, "{}", shape.name);
-            assert!((7..13).contains(&(large.len() / small.len())), "{}", shape.name);
+            assert!((3..5).contains(&(large.len() / small.len())), "{}", shape.name);
         }
     }
 }

@@ -175,7 +175,7 @@ pub fn memory(w: &mut Writer, n: u32) {
             let [read, written] = [(); 2].map(|()| at(8 * w.rng.u64(..4096)));
             w.code().local_get(to).i32_wrap_i64().local_get(value);
             w.code().local_get(from).i32_wrap_i64().i64_load(read).i64_add();
-            w.code().local_tee(value).i64_store(written);
+            w.code().i64_const(7).i64_rotl().local_tee(value).i64_store(written);
         }
     });
 }
