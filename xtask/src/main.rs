@@ -6,6 +6,7 @@
 mod bench;
 mod compile;
 mod fuzz;
+mod lox;
 mod program;
 mod run;
 mod settings;

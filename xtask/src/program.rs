@@ -8,13 +8,14 @@ use davit_jit_runtime::{self as jit, FunctionList, Jit, Options, ir, ssa};
 use davit_wasm::Engine;
 use wast::parser::ParseBuffer;
 
+use crate::lox;
 use crate::settings::Settings;
 use crate::stats::{Stats, millis};
 
 /// What to compile, and how.
 #[derive(clap::Args)]
 pub struct Input {
-    /// A .wasm, .wat or .ir file
+    /// A .wasm, .wat, .ir or .lox file
     pub file: PathBuf,
     #[command(flatten)]
     pub settings: Settings,
@@ -32,6 +33,20 @@ pub enum Program {
 }
 
 impl Input {
+    /// Whether the file is a Lox script, which is compiled while it runs.
+    pub fn is_lox(&self) -> bool {
+        self.file.extension().is_some_and(|extension| extension == "lox")
+    }
+
+    /// Compiles a file of any kind with `options`, and keeps only what that cost.
+    pub fn cost(&self, options: Options) -> Result<Stats> {
+        if self.is_lox() {
+            lox::compile(&read_text(&self.file)?, options)
+        } else {
+            Ok(self.compile(options)?.1)
+        }
+    }
+
     /// Compiles the file with `options`, and says what that cost.
     pub fn compile(&self, options: Options) -> Result<(Program, Stats)> {
         let options = Options { time_stages: self.stats, ..options };
@@ -40,7 +55,7 @@ impl Input {
             Some("wasm") => wasm(&fs_err::read(path)?, options),
             Some("wat") => wasm(&assemble(path, &read_text(path)?)?, options),
             Some("ir") => text_ir(&read_text(path)?, options),
-            _ => bail!("{} is not a .wasm, .wat or .ir file", path.display()),
+            _ => bail!("{} is not a .wasm, .wat, .ir or .lox file", path.display()),
         };
         compiled.with_context(|| path.display().to_string())
     }

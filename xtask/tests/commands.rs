@@ -141,7 +141,7 @@ fn traps_and_mistakes_are_explained() {
     folder.fails("compile invalid.wat", &["invalid.wat", "function `f`", "type mismatch"]);
     folder.fails("compile short.wasm", &["invalid module"]);
     folder.fails("compile absent.wasm", &["absent.wasm"]);
-    folder.fails("compile notes.txt", &["not a .wasm, .wat or .ir file"]);
+    folder.fails("compile notes.txt", &["not a .wasm, .wat, .ir or .lox file"]);
     folder.fails("compile gcd.ir --threads 0", &["--threads"]);
     folder.fails("compile gcd.ir --emit tea", &["no stage `tea`", "regalloc"]);
     folder.fails("compile gcd.ir --emit bin,asm", &["`bin`"]);
@@ -269,4 +269,26 @@ fn every_false_assertion_fails_at_its_line() {
     );
     assert!((3..3 + failures.len()).all(|line| out.contains(&format!("a.wast:{line}: "))), "{out}");
     folder.fails("wast absent", &["absent"]);
+}
+
+#[test]
+fn lox_scripts_run_in_each_mode_and_end_with_loxs_statuses() {
+    let folder = Folder::with(&[
+        ("good.lox", "fun twice(x) { return 2 * x; } print twice(21);"),
+        ("late.lox", "print 1;\nnil();"),
+        ("early.lox", "print 1;\nprint;"),
+    ]);
+    for mode in ["", " --interpret", " --eager", " --stress"] {
+        assert_eq!(folder.output(&format!("run good.lox{mode}")), "42\n");
+        let errors = "Can only call functions and classes.\n[line 2] in script\n".into();
+        assert_eq!(
+            folder.run(&format!("run late.lox{mode}")),
+            Outcome { status: Some(70), out: "1\n".into(), errors }
+        );
+    }
+    let errors = "[line 2] Error at ';': Expect expression.\n".into();
+    assert_eq!(folder.run("run early.lox"), Outcome { status: Some(65), out: String::new(), errors });
+    assert!(folder.output("compile good.lox --function twice").contains("sd "));
+    folder.fails("run gcd.ir --eager", &[".lox"]);
+    folder.fails("run good.lox --invoke twice", &["--invoke"]);
 }

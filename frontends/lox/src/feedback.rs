@@ -13,6 +13,8 @@ pub struct Site {
     pub cases: RefCell<Vec<(ShapeId, Action)>>,
     /// Whether it has met more shapes than that, or an operator has met anything but numbers.
     pub is_mixed: Cell<bool>,
+    /// How often compiled code has run it without feedback.
+    pub runs: Cell<u32>,
     /// Where compiled code can be entered: the visits until the JIT is next asked, and what that keeps here.
     pub countdown: Cell<u32>,
     pub tier: RefCell<Option<Box<Tier>>>,

@@ -136,27 +136,44 @@ pub struct Outcome {
     pub stats: Stats,
 }
 
-/// Runs the script `source`, which prints to `output`, on a thread of its own.
+/// Runs the script `source`, which prints to `output`, on a thread of its own. The output is not buffered
+/// here, and is flushed at the end.
 pub fn run(source: &str, config: &Config, output: &mut (dyn Write + Send)) -> Outcome {
+    with_vm(source, config, output, |vm| vm.run())
+}
+
+/// Compiles `source` to bytecode, and each function to machine code if `config` would at its first call.
+/// Nothing runs, so that code has no feedback to go by.
+pub fn compile(source: &str, config: &Config) -> Outcome {
+    with_vm(source, config, &mut io::sink(), |vm| {
+        vm.program.functions.iter().for_each(|function| drop(vm.code_for(function, 0, 0, &[])));
+        Ok(())
+    })
+}
+
+fn with_vm(
+    source: &str,
+    config: &Config,
+    output: &mut (dyn Write + Send),
+    work: fn(&vm::Vm) -> Result<(), Error>,
+) -> Outcome {
     let mut stats = Stats::default();
-    let result = on_large_stack(|| {
+    let job = || {
         let program = compiler::compile(source).map_err(Error::Compile)?;
         let vm = vm::Vm::new(&program, config, output)?;
-        let result = vm.run();
+        vm.load();
+        let result = work(&vm);
         stats = Stats { code_in_use: vm.compiler.jit.code_in_use(), ..vm.stats.take() };
         result
+    };
+    let result = std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().name("lox".into()).stack_size(STACK_BYTES);
+        thread.spawn_scoped(scope, job)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
     Outcome { result, stats }
 }
 
-/// Compiles `source` to bytecode, and runs nothing.
-pub fn check(source: &str) -> Result<(), Error> {
-    on_large_stack(|| compiler::compile(source).map(drop).map_err(Error::Compile))
-}
-
-fn on_large_stack(work: impl FnOnce() -> Result<(), Error> + Send) -> Result<(), Error> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().name("lox".into()).stack_size(STACK_BYTES);
-        thread.spawn_scoped(scope, work)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
-}
+/// Runs the tutorial's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/tutorial.md")]
+struct Tutorial;

@@ -5,7 +5,7 @@
 //! in order. Shapes refer to no object, so neither caches nor compiled code have to be traced for them.
 
 use crate::bytecode::*;
-use std::collections::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 pub type ShapeId = u32;
 

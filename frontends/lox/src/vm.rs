@@ -11,7 +11,7 @@ use crate::value::{Object, Word};
 use crate::{Config, Error, Stats};
 use davit_jit_runtime::{Assumption, Backtrace, Cause, Resume, Trap, TrapCode};
 use std::cell::{Cell, RefCell};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::ops::Range;
 use std::time::Instant;
 
@@ -42,14 +42,14 @@ pub struct Vm<'p> {
     pub globals: Box<[Cell<Word>]>,
     /// For each global: that it has had no second value.
     pub unchanged: Box<[Assumption]>,
-    /// Words below `reached` are values, even where they are dead, and all others are zero or were never read.
+    /// Words below `reached` are values or zero, even where they are dead. All others are zero.
     pub stack: Box<[Cell<Word>]>,
     reached: Cell<usize>,
     pub frames: RefCell<Vec<Frame<'p>>>,
     /// The depth of the frame, of either kind, for which the runtime is working.
     pub depth: Cell<u32>,
     pub compiler: Compiler,
-    pub output: RefCell<BufWriter<&'p mut dyn Write>>,
+    pub output: RefCell<&'p mut dyn Write>,
     pub stats: RefCell<Stats>,
     pub started: Instant,
     /// Under stress: the safepoints so far, and the next at which to collect.
@@ -83,7 +83,7 @@ impl<'p> Vm<'p> {
             frames: RefCell::default(),
             depth: Cell::new(0),
             compiler: Compiler::new(program, config)?,
-            output: BufWriter::new(output).into(),
+            output: output.into(),
             stats: RefCell::default(),
             started: Instant::now(),
             safepoints: Cell::default(),
@@ -92,12 +92,12 @@ impl<'p> Vm<'p> {
 
     /// Gives `work` the VM whose compiled code has called it.
     pub fn with_current<T>(work: impl FnOnce(&Vm) -> T) -> T {
-        // SAFETY: code runs only inside `run`, which has set the pointer, and only shared references exist.
+        // SAFETY: code runs only on a VM that `load` has pointed to, and only shared references exist.
         work(unsafe { &*CURRENT.get().cast() })
     }
 
-    /// Runs the script, once.
-    pub fn run(&self) -> Result<(), Error> {
+    /// Makes this the thread's VM, and the objects that the script starts with.
+    pub fn load(&self) {
         CURRENT.set(std::ptr::from_ref(self).cast());
         self.globals[CLOCK as usize].set(self.heap.object(shapes::NATIVE, []));
         for (constant, slot) in self.program.constants.iter().zip(&self.constants) {
@@ -109,6 +109,10 @@ impl<'p> Vm<'p> {
                 }
             });
         }
+    }
+
+    /// Runs the script, once.
+    pub fn run(&self) -> Result<(), Error> {
         let result = self.call(self.function(0), 0, [Word::NIL; 2]);
         let flushed = self.output.borrow_mut().flush();
         result.map_err(|trap| self.explain(trap))?;

@@ -27,6 +27,12 @@ pub enum Metric {
     PollCost,
     /// The accesses to the stack in one trip of a loop.
     HotSpills,
+    /// The time of the Lox interpreter over that of its JIT.
+    OverInterpreter,
+    /// Node's time over that of the Lox JIT.
+    OverNode,
+    /// The time of Lua 5.4 over that of the Lox interpreter.
+    OverLua,
 }
 
 impl Metric {
@@ -44,6 +50,9 @@ impl Metric {
             Self::GuardBytes => "bytes a guard",
             Self::PollCost => "time with a poll",
             Self::HotSpills => "spills in the loop",
+            Self::OverInterpreter => "speed over the interpreter",
+            Self::OverNode => "speed over Node",
+            Self::OverLua => "interpreter's speed over Lua",
         }
     }
 }

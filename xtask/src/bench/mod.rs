@@ -15,6 +15,7 @@ mod growth;
 mod guards;
 mod large;
 mod latency;
+mod lox;
 mod measure;
 mod modules;
 mod probe;
@@ -39,7 +40,7 @@ use crate::workloads::{OTHER_PROGRAMS, PROGRAMS};
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 pub struct Args {
-    /// programs, others, large, latency, growth, guards, or a folder of modules [default: every suite]
+    /// programs, others, large, latency, growth, guards, lox, or a folder of modules [default: every suite]
     #[arg(value_name = "SUITE")]
     suites: Vec<String>,
     /// Exit with status 1 if a target is missed
@@ -119,6 +120,7 @@ const SUITES: &[Suite] = &[
     Suite { name: "latency", run: latency::run },
     Suite { name: "growth", run: growth::run },
     Suite { name: "guards", run: guards::run },
+    Suite { name: "lox", run: lox::run },
 ];
 
 /// Runs the suites in turn. A wrong output is always an error; a missed target is one

@@ -31,6 +31,9 @@ const TARGETS: &[Target] = &[
     target("guards", Davit, GuardBytes, Every, AtMost(40.0)),
     target("guards", Davit, HotSpills, Module("poll"), AtMost(0.0)),
     target("guards", Davit, PollCost, Module("poll"), AtMost(1.15)),
+    target("lox", Davit, OverInterpreter, Mean, AtLeast(5.0)),
+    target("lox", Davit, OverNode, Mean, AtLeast(0.6)),
+    target("lox", Davit, OverLua, Mean, AtLeast(0.5)),
 ];
 
 const fn target(suite: &'static str, engine: Engine, metric: Metric, scope: Scope, bound: Bound) -> Target {

@@ -36,7 +36,7 @@ pub fn run(args: Args) -> Result<()> {
         if args.emit.is_empty() { Vec::from_iter(default_stage.map(String::from)) } else { args.emit };
 
     let stats = if stages.is_empty() {
-        args.input.compile(options)?.1
+        args.input.cost(options)?
     } else {
         let selection = Selection::new(stages, args.function, &options)?;
         // A file is written only once all is well, whereas standard output shows how far a failure got.
@@ -53,9 +53,9 @@ pub fn run(args: Args) -> Result<()> {
                 .iter_mut()
                 .for_each(|emitter| emitter.observe(body.func(), stage));
         }));
-        let compiled = args.input.compile(options);
+        let compiled = args.input.cost(options);
         let emitter = emitter.lock().expect(UNPOISONED).take();
-        let (_, stats) = compiled?;
+        let stats = compiled?;
         emitter.map_or(Ok(()), Emitter::finish)?;
         stats
     };

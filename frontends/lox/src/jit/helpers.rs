@@ -26,6 +26,8 @@ pub enum Helper {
     Equal,
     /// Gives the offset of a field in the instances of a shape, or zero.
     FindField,
+    /// The same for a method, in their class.
+    FindMethod,
     /// Resumes an interpreted generator.
     Resume,
 }
@@ -39,7 +41,7 @@ impl Helper {
             Self::Collect => Signature::default(),
             Self::Remember | Self::Track => Signature::new([Ref], []),
             Self::Equal => Signature::new([Ref, Ref], [I32]),
-            Self::FindField => Signature::new([I32, I32], [I32]),
+            Self::FindField | Self::FindMethod => Signature::new([I32, I32], [I32]),
             Self::Resume => FrameSpec::resume_signature(&[I32], Ref, Ref),
         }
     }
@@ -57,10 +59,15 @@ impl Helper {
             Self::Remember => vm.heap.barrier(Word(words[0]).object()),
             Self::Track => vm.heap.generators.borrow_mut().push(Word(words[0]).object()),
             Self::Equal => words[0] = Word(words[0]).equals(Word(words[1])).into(),
-            Self::FindField => {
+            Self::FindField | Self::FindMethod => {
                 let op = Op::GetField { dst: 0, object: 0, name: words[1] as Name };
-                words[0] = match vm.shapes.borrow_mut().resolve(op, words[0] as u32) {
-                    Some(Action::Field(Place { word, is_spilled: false })) => 8 * u64::from(word),
+                words[0] = match (self, vm.shapes.borrow_mut().resolve(op, words[0] as u32)) {
+                    (Self::FindField, Some(Action::Field(Place { word, is_spilled: false }))) => {
+                        8 * u64::from(word)
+                    }
+                    (Self::FindMethod, Some(Action::Method { method, has_spill: false })) => {
+                        8 * u64::from(method.word)
+                    }
                     _ => 0,
                 };
             }

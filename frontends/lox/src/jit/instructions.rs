@@ -87,6 +87,10 @@ impl Translator<'_, '_> {
             }
             Op::Yield { .. } => self.exit(EXPECTED)?,
             Op::SetGlobal { defines: false, .. } if self.gambles => self.exit(MISSPECULATED)?,
+            Op::SetGlobal { defines: false, .. } => {
+                self.until_hot();
+                self.step()
+            }
             _ => self.step(),
         };
         function.written(pc).into_iter().for_each(|dst| self.set(dst, result));

@@ -26,6 +26,7 @@ use crate::{Config, generators};
 use davit_generators::Generator;
 use davit_jit_runtime::{Countdown, Error, Func, Jit, Pending, Replaceable, Stress, Trap};
 pub use helpers::Helper;
+use smallvec::SmallVec;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -126,7 +127,7 @@ impl Vm<'_> {
         else {
             return Ok(Entered::No);
         };
-        let mut words = vec![frame.depth.into()];
+        let mut words = SmallVec::<[u64; 8]>::from_elem(frame.depth.into(), 1);
         match pc {
             0 => words.extend(registers[..function.inputs()].iter().map(|word| word.get().0)),
             _ => words.push(registers.as_ptr() as u64),
@@ -139,7 +140,6 @@ impl Vm<'_> {
             return Ok(Entered::Exited);
         }
         self.frames.borrow_mut().push(frame);
-        self.reach(frame.base..frame.base + 1)?;
         Ok(Entered::Returned(Word(words[0])))
     }
 

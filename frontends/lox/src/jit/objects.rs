@@ -1,7 +1,7 @@
 //! Translates allocation, and the instructions whose meaning depends on a shape.
 //!
 //! Such an instruction tests for each shape that its site has met, and does what the interpreter did for it. The
-//! last test is a guard. A site that has met too many has a general form.
+//! last test is a guard. A site that has met too many, or none, has a general form.
 
 use super::exits::MISSPECULATED;
 use super::helpers::Helper;
@@ -20,6 +20,10 @@ const SHAPES: AliasClass = AliasClass(2);
 pub const CELLS: AliasClass = AliasClass(3);
 /// What closures, classes and bound methods hold, which never changes.
 pub const CAPTURES: AliasClass = AliasClass(4);
+const COUNTERS: AliasClass = AliasClass(5);
+
+/// How often an instruction that was compiled without feedback may run.
+const MOST_BLIND_RUNS: u32 = 200;
 
 /// The class of this word of every instance and spill.
 pub fn field_class(word: u16) -> AliasClass {
@@ -120,49 +124,84 @@ impl Translator<'_, '_> {
             let action = self.vm.shapes.borrow_mut().resolve(self.op(), shape);
             return if let Some(action) = action { self.perform(action, object) } else { Some(self.step()) };
         }
-        let Some((&last, others)) = cases.split_last().filter(|_| !site.is_mixed.get()) else {
+        let is_mixed = site.is_mixed.get();
+        if cases.is_empty() {
+            self.until_hot();
+        }
+        if cases.is_empty() || is_mixed && matches!(self.op(), Op::Call { .. }) {
             return self.general_form(object);
-        };
+        }
         let (shape, mut results) = (self.shape_of(object), Vec::new());
-        for &(expected, action) in others.iter().chain([&last]) {
-            let (wanted, next) = (self.int(expected), (expected != last.0).then(|| self.b.block()));
+        for (index, &(expected, action)) in cases.iter().enumerate() {
+            let (wanted, next) =
+                (self.int(expected), (is_mixed || index + 1 < cases.len()).then(|| self.b.block()));
             let matches = self.b.icmp(IntCond::Eq, shape, wanted);
             match next {
                 Some(next) => self.b.jump_unless(matches, next),
                 None => self.guard(matches),
             }
             let result = self.perform(action, object);
-            if others.is_empty() {
+            if cases.len() == 1 {
                 return result;
             }
             results.extend(result.map(|result| self.leave(vec![result])));
             next.into_iter().for_each(|next| self.b.switch_to(next));
         }
+        if is_mixed && let Some(result) = self.general_form(object) {
+            results.push(self.leave(vec![result]));
+        }
         self.merge_results(results)
+    }
+
+    /// Counts the runs of an instruction that is compiled without feedback. After many it exits, and so gets some.
+    pub fn until_hot(&mut self) {
+        let counter = self.b.pointer(self.frame.function.sites[self.frame.pc].runs.as_ptr() as usize);
+        let (access, one, most) =
+            (Access::of(I32).in_class(COUNTERS), self.int(1), self.int(MOST_BLIND_RUNS));
+        let runs = self.b.load_with(I32, access, counter, 0);
+        let is_rare = self.b.icmp(IntCond::Ult, runs, most);
+        self.guard(is_rare);
+        let runs = self.b.add(runs, one);
+        self.b.store_with(access, counter, 0, runs);
     }
 
     fn general_form(&mut self, object: Value) -> Option<Value> {
         match self.op() {
             Op::Call { .. } => self.call_unknown(object, self.nil),
-            Op::GetField { name, .. } => self.cached_field(object, name),
+            Op::GetField { name, .. } => self.cached(object, name, Helper::FindField, |t, offset| {
+                let address = t.b.ptr_add(object, offset);
+                Some(t.b.load(Ref, address, 0))
+            }),
+            Op::Invoke { name, .. } => self.cached(object, name, Helper::FindMethod, |t, offset| {
+                let class = t.read(field_class(1), object, 1);
+                let address = t.b.ptr_add(class, offset);
+                let closure = t.b.load(Ref, address, 0);
+                t.call_unknown(closure, object)
+            }),
             _ => Some(self.step()),
         }
     }
 
-    /// Reads a field through an inline cache, which holds the offset for the latest shape.
-    fn cached_field(&mut self, object: Value, name: Name) -> Option<Value> {
-        let (shape, name, find) = (self.shape_of(object), self.int(name), self.helper(Helper::FindField));
+    /// Uses an inline cache that holds, for the latest shape, the offset that `find` gives for `name`.
+    /// If that is zero, the runtime does the instruction.
+    fn cached(
+        &mut self,
+        object: Value,
+        name: Name,
+        find: Helper,
+        with_offset: impl FnOnce(&mut Self, Value) -> Option<Value>,
+    ) -> Option<Value> {
+        let (shape, name, find) = (self.shape_of(object), self.int(name), self.helper(find));
         let effects = CallFlags::NO_COLLECT | CallFlags::NO_WRITES;
         let offset =
             self.b.cached(&InlineCache::new(), shape, |b| b.call_with(effects, find, &[shape, name])[0]);
         let other = self.b.block();
         self.b.jump_unless(offset, other);
-        let address = self.b.ptr_add(object, offset);
-        let field = self.b.load(Ref, address, 0);
-        let fast = self.leave(vec![field]);
+        let result = with_offset(self, offset)?;
+        let fast = self.leave(vec![result]);
         self.b.switch_to(other);
-        let property = self.step();
-        let slow = self.leave(vec![property]);
+        let result = self.step();
+        let slow = self.leave(vec![result]);
         self.merge_results(vec![fast, slow])
     }
 

@@ -16,7 +16,7 @@ use crate::vm::Vm;
 use davit_generators::FrameSpec;
 use davit_jit_runtime::Type::{F64, I32, Ptr, Ref};
 use davit_jit_runtime::*;
-use std::collections::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 /// The instructions that may be inlined in one piece of code.
 const INLINING_BUDGET: usize = 400;

@@ -139,7 +139,7 @@ impl Writer {
                 self.expand(&["print $G.next();", "print g0.send($V);", "print $g.next();"], 2)
             }
             5 => self.expand(&["print $V;", "print $N;", "if (fuel == $#$#$# and $B) print $V + $V.x;"], 3),
-            0..=10 => self.expand(
+            3 | 4 | 6..=10 => self.expand(
                 &[
                     "$n = $N;",
                     "$n = $N;",

@@ -46,6 +46,16 @@ fn repeated_exits_lead_to_code_that_needs_none() {
 }
 
 #[test]
+fn code_without_feedback_is_replaced_once_it_is_hot() {
+    let source = "class A { m() { return 1; } } var s = 0;
+        fun f(a, n) { for (var i = 0; i < n; i = i + 1) s = s + a.m(); } f(A(), 50); print s;
+        for (var i = 0; i < 20; i = i + 1) f(A(), 500); print s;";
+    let (printed, stats) = transcript(source, &Config::eager());
+    assert_eq!(printed, "50\n10050\n");
+    assert!(stats.discarded > 0 && stats.exits < 20, "{stats:?}");
+}
+
+#[test]
 fn discarded_code_is_freed() {
     let each = |text: &str| (0..150).map(|i| text.replace('#', &i.to_string())).collect::<String>();
     let source = format!(

@@ -60,7 +60,7 @@ fn damaged_programs_give_errors_and_never_a_panic() {
         let mut damaged = words[start..start + rng.usize(1..60)].to_vec();
         let at = rng.usize(..damaged.len());
         damaged[at] = words[rng.usize(..words.len())];
-        rejected += usize::from(davit_lox::check(&damaged.concat()).is_err());
+        rejected += usize::from(davit_lox::compile(&damaged.concat(), &Config::eager()).result.is_err());
     }
     assert!(rejected > 1000);
 }

@@ -1,0 +1,120 @@
+//! The `lox` suite: the same programs in Lox, compiled and interpreted, in JavaScript and in Lua.
+//!
+//! Each process times itself from the source text to the program's end, so compiling counts and starting does not.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::figure::{Figure, Metric};
+use super::measure::Series;
+use super::report::{Column, Report};
+use super::{Args, child};
+use crate::tool::checkout;
+
+const ENGINES: [&str; 5] = ["davit", "interpreter", "node", "lua5.4", "luajit"];
+/// The engines before this one are ours.
+const FIRST_PEER: usize = 2;
+
+/// The best time of each engine.
+type Row = [Option<f64>; ENGINES.len()];
+
+const COLUMNS: &[Column<Row>] = &[
+    Column::new("davit", 1, |row| row[0]),
+    Column::new("interpreter", 1, |row| row[1]),
+    Column::new("node", 1, |row| row[2]),
+    Column::new("lua 5.4", 1, |row| row[3]),
+    Column::new("luajit", 1, |row| row[4]),
+    Column::new("over interpreter", 2, |row: &Row| Some(row[1]? / row[0]?)).judged(Metric::OverInterpreter),
+    Column::new("over node", 2, |row: &Row| Some(row[2]? / row[0]?)).judged(Metric::OverNode),
+    Column::new("over luajit", 2, |row| Some(row[4]? / row[0]?)),
+    Column::new("interpreter over lua", 2, |row: &Row| Some(row[3]? / row[1]?)).judged(Metric::OverLua),
+];
+
+/// These run the file that `PROGRAM` names, and print the milliseconds that it took on standard error.
+const TIME_JS: &str = "const text = fs.readFileSync(process.env.PROGRAM, 'utf8'); process.stdout.write('');
+    const start = performance.now(); new Function(text)(); console.error(performance.now() - start);";
+const TIME_LUA: &str =
+    "local start = os.clock() dofile(os.getenv('PROGRAM')) io.stderr:write((os.clock() - start) * 1000)";
+
+/// Measures every program in `tests/lox-benchmarks`.
+pub fn run(args: &Args, report: &mut Report) -> Result<Vec<Figure>> {
+    let is_installed = |engine: &str| Command::new(engine).args(["-e", ""]).output().is_ok();
+    let (engines, missing): (Vec<_>, Vec<_>) =
+        (0..ENGINES.len()).partition(|&engine| engine < FIRST_PEER || is_installed(ENGINES[engine]));
+    for engine in missing {
+        report.note(format!("`{}` is not installed, and is left out.", ENGINES[engine]))?;
+    }
+    let mut paths: Vec<_> = fs_err::read_dir(checkout().join("tests/lox-benchmarks"))?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<Result<_>>()?;
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "lox"));
+    paths.sort();
+
+    let mut rows = Vec::new();
+    for path in paths {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        if !args.selects(&name) {
+            continue;
+        }
+        let (mut times, mut expected) = (<[Series; ENGINES.len()]>::default(), None);
+        for &engine in engines.iter().cycle().take(engines.len() * args.rounds.get()) {
+            let (ms, output) = sample(ENGINES[engine], &path, args).with_context(|| name.clone())?;
+            let expected = expected.get_or_insert_with(|| output.clone());
+            ensure!(
+                agree(expected, &output),
+                "{name}: {} prints\n{output}instead of\n{expected}",
+                ENGINES[engine]
+            );
+            times[engine].push(ms);
+        }
+        rows.push((name, times.map(|series| series.best())));
+    }
+    if !rows.is_empty() {
+        // A row that is the geometric mean of the others leaves their mean as it is.
+        let logs = |engine: usize| rows.iter().map(|(_, row)| Some(row[engine]?.ln())).sum::<Option<f64>>();
+        let means = std::array::from_fn(|engine| Some((logs(engine)? / rows.len() as f64).exp()));
+        rows.push(("geometric mean".into(), means));
+    }
+    report.columns("Time with compiling (ms), and relative speed", "program", &rows, COLUMNS)
+}
+
+/// The time and the output of one run.
+fn sample(engine: &str, program: &Path, args: &Args) -> Result<(f64, String)> {
+    let is_ours = ENGINES[..FIRST_PEER].contains(&engine);
+    let mut command = if is_ours { Command::new(std::env::current_exe()?) } else { Command::new(engine) };
+    if is_ours {
+        command
+            .args(["run", "--stats"])
+            .arg(program)
+            .args((engine == "interpreter").then_some("--interpret"));
+        command.args(args.level.iter().flat_map(|level| ["-O", level]));
+        command.args(args.cpu.iter().flat_map(|cpu| ["--cpu", cpu]));
+    } else {
+        let (timer, extension) = if engine == "node" { (TIME_JS, "js") } else { (TIME_LUA, "lua") };
+        command.args(["-e", timer]).env("PROGRAM", program.with_extension(extension));
+    }
+    let finished = child::run(&mut command, None)?;
+    let ms = if is_ours { finished.stats()?.run_ms } else { finished.errors.trim().parse().ok() };
+    Ok((ms.with_context(|| format!("{engine} printed no time"))?, String::from_utf8(finished.output)?))
+}
+
+/// Whether two outputs are the same numbers, to the six digits that Lox prints.
+fn agree(a: &str, b: &str) -> bool {
+    let close = |(a, b): (&str, &str)| {
+        a.parse::<f64>().ok().zip(b.parse::<f64>().ok()).is_some_and(|(a, b)| (a - b).abs() <= 5e-6 * a.abs())
+    };
+    a.lines().count() == b.lines().count() && a.lines().zip(b.lines()).all(close)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn outputs_agree_to_six_digits() {
+        assert!(agree("5.70289e+06\n18\n", "5702887\n18.0\n"));
+        assert!(!agree("5.70289e+06\n", "5702987\n") && !agree("1\n", "1\n2\n") && !agree("nil\n", "nil\n"));
+    }
+}
