@@ -1,13 +1,19 @@
 //! The table of passes that run between building and lowering.
 
 use crate::{Error, OptLevel};
-use davit_ir_ssa::Pass;
-use davit_pass_branches::{IfConvert, Merge, Thread};
-use davit_pass_dataflow::{Propagate, Sweep};
-use davit_pass_inline::Inline;
-use davit_pass_loops::{Hoist, IfGuarded, Induction, Rotate, Unroll};
-use davit_pass_simplify::Simplify;
+use davit_ir_ssa::{Body, Pass, Source};
+use passes::*;
 use std::sync::Arc;
+
+/// Davit's own passes, for a pipeline of one's own.
+pub mod passes {
+    pub use davit_pass_branches::{IfConvert, Merge, Thread};
+    pub use davit_pass_dataflow::{Propagate, Sweep};
+    pub use davit_pass_inline::Inline;
+    pub use davit_pass_loops::{Hoist, Induction, Rotate, Unroll};
+    pub use davit_pass_refcount::BatchReleases;
+    pub use davit_pass_simplify::Simplify;
+}
 
 const FULL: &[OptLevel] = &[OptLevel::Full];
 
@@ -27,19 +33,21 @@ struct Row {
 }
 
 impl Default for Pipeline {
-    /// Davit's own passes.
+    /// The passes that are worth their time. They stand aside for a source that
+    /// [is optimized](Source::is_optimized) already.
     fn default() -> Self {
         let rows = vec![
-            Row::new(FULL, IfGuarded::<Rotate>::default),
-            Row::new(FULL, Simplify::default),
-            Row::new(FULL, IfGuarded::<Hoist>::default),
+            Row::new(FULL, Cleanup::<Thread>::default),
+            Row::new(FULL, Cleanup::<Rotate>::default),
+            Row::new(FULL, Cleanup::<Simplify>::default),
+            Row::new(FULL, Cleanup::<Hoist>::default),
         ];
         Self { rows }
     }
 }
 
 impl Pipeline {
-    /// Every pass that needs no configuration, for front ends that do not optimize and can spare the time.
+    /// Every pass that needs no configuration, on every source, for a client that can spare the time.
     pub fn thorough() -> Self {
         let rows = vec![
             Row::new(FULL, Inline::default),
@@ -47,8 +55,8 @@ impl Pipeline {
             Row::new(FULL, Simplify::default),
             Row::new(FULL, Thread::default),
             Row::new(FULL, IfConvert::default),
-            Row::new(FULL, Merge::default),
             Row::new(FULL, Rotate::default),
+            Row::new(FULL, Merge::default),
             Row::new(FULL, Hoist::default),
             Row::new(FULL, Simplify::default),
             Row::new(FULL, Sweep::default),
@@ -107,3 +115,24 @@ impl Row {
         Self { name: make().name(), levels, make: Arc::new(move || Box::new(make())) }
     }
 }
+
+/// A pass that finds next to nothing in the output of an optimizing compiler, and so skips it.
+#[derive(Default)]
+struct Cleanup<P>(P);
+
+impl<P: Pass> Pass for Cleanup<P> {
+    fn name(&self) -> &'static str {
+        self.0.name()
+    }
+
+    fn run(&mut self, body: &mut Body, source: &dyn Source) {
+        if !source.is_optimized() {
+            self.0.run(body, source);
+        }
+    }
+}
+
+/// Runs the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/passes.md")]
+struct Manual;

@@ -2,7 +2,7 @@
 //!
 //! Every value starts out unreached, and falls at most twice: to one constant, and then to any. A terminator
 //! has a state too, whose constant is its only target. A phi takes in one operand at a time, when that
-//! operand or its predecessor's terminator falls, so a merge of thousands of edges costs no more than they do.
+//! operand or its predecessor's terminator falls, so a merge costs no more than its edges do.
 
 use davit_ir_core::*;
 use davit_ir_ssa::{Body, refill};

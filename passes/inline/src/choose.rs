@@ -126,7 +126,8 @@ fn suits(func: &Function, site: &Site, callee: &Function) -> bool {
     let owns = frames.any(|frame| func.noted_values(&func[frame]).any(may_own));
     let may_collect = func[func.order[site.index]].is_safepoint();
     callee.order.iter().map(|&inst| &callee[inst]).all(|node| match node.op {
-        op if op.has(Effects::GENERATOR) => false,
+        // Invalidating the callee would not reach a copy of its patch points.
+        op if op == Opcode::PatchPoint || op.has(Effects::GENERATOR) => false,
         op if op.has(Effects::RESUMES) => innermost.is_some(),
         op if op.has(Effects::CALLS) => may_collect || !node.is_safepoint(),
         // Only a call has a description of the frames that a trap abandons.

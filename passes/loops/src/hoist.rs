@@ -209,6 +209,7 @@ impl Loop<'_> {
             Opcode::Phi => {}
             Opcode::Guard | Opcode::GuardZero | Opcode::PatchPoint => self.exit(inst, &node),
             Opcode::Load => self.load(inst, &node),
+            Opcode::Bitcast if is_pinned_cast(self.body.func(), &node) => {}
             op if op.has(Effects::DESCRIBES) || self.body.func().is_pure(&node) => {
                 if let Some(mark) = self.combine(&node) {
                     self.accept(inst, mark);

@@ -26,14 +26,12 @@
 //! ```
 #![forbid(unsafe_code)]
 
-mod guarded;
 mod hoist;
 mod induction;
 mod pressure;
 mod rotate;
 mod unroll;
 
-pub use guarded::IfGuarded;
 pub use hoist::Hoist;
 pub use induction::Induction;
 pub use rotate::Rotate;

@@ -3,7 +3,7 @@
 use davit_ir_core::*;
 use davit_ir_ssa::Body;
 
-/// The integer and float registers that values may occupy throughout a loop. The rest are for its temporaries.
+/// The integer and float registers that values may occupy throughout a loop, leaving some for temporaries.
 const REGISTERS: [usize; 2] = [10, 12];
 /// How many instructions of a loop are looked at. A longer one is taken to need every register.
 const REACH: usize = 256;

@@ -48,7 +48,7 @@ impl Rotate {
     fn move_headers_last(&mut self, body: &mut Body) {
         let mut layout = std::mem::take(&mut body.func_mut().layout);
         layout.clear();
-        // The loops nest, so the headers that wait for their loop's end form a stack, at the front of `moved`.
+        // Loops nest, so the headers that await their loop's end form a stack, at the front of `moved`.
         let (mut waiting, mut next) = (0, 0);
         for (rank, &block) in body.flow().order().iter().enumerate() {
             if self.moved.get(next).is_some_and(|entry| entry.1 == block) {

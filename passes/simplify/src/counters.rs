@@ -3,7 +3,7 @@
 //! A test that holds for a variable's first value, and for each next value with which the loop goes
 //! round, holds for the variable. One that only grows, and never wraps, is at least its first value.
 
-use crate::facts::Facts;
+use crate::facts::{Facts, ZERO};
 use davit_ir_core::{IntCond::*, *};
 use davit_ir_ssa::Body;
 use davit_pass_support::{Cycle, operand_from, test_on_edge};
@@ -51,7 +51,8 @@ pub fn learn(body: &mut Body, facts: &mut Facts, cycle: Cycle) {
             }
         }
         if step == 1 && bound == Some(Slt) || sum.op == Opcode::SAddOver && is_checked(func, latch, next) {
-            facts.relate(func, header, phi, Sge, first);
+            let from_zero = func[first].op != Opcode::Const && facts.range(body, header, first).is_natural();
+            facts.relate(func, header, phi, Sge, if from_zero { ZERO } else { first });
         }
     }
 }

@@ -13,7 +13,7 @@ use davit_pass_support::Chains;
 /// How many facts about a value a query reads.
 const REACH: usize = 6;
 /// Stands for the zero of any type in a relation.
-const ZERO: Value = Value::MISSING;
+pub const ZERO: Value = Value::MISSING;
 
 /// A list for each value.
 #[derive(Default)]
@@ -61,7 +61,7 @@ impl Facts {
         // A collector may change the order of two references.
         if func.ty(x) != Type::Ref || matches!(cond, IntCond::Eq | IntCond::Ne) {
             self.push(block, x, Some(cond), y);
-            if func[y].op != Opcode::Const {
+            if y != ZERO && func[y].op != Opcode::Const {
                 self.push(block, y, Some(cond.swapped()), x);
             }
         }
@@ -108,10 +108,10 @@ impl Facts {
         let has_ranges = ty != Type::Ref || matches!(cond, IntCond::Eq | IntCond::Ne);
         let range =
             |value| if value == ZERO { Range::constant(ty, 0) } else { self.range(body, here, value) };
-        let is_natural = |value| has_ranges && range(value).is_natural();
+        let is_natural = |side: usize| has_ranges && range([x, y][side]).is_natural();
         self.about(body, here, x)
             .filter(|fact| fact.other == y)
-            .find_map(|fact| implied(fact.cond?, cond, || is_natural(x) && is_natural(y)))
+            .find_map(|fact| implied(fact.cond?, cond, is_natural))
             .or_else(|| has_ranges.then(|| range(x).compare(cond, range(y)))?)
     }
 

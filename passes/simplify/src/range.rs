@@ -29,11 +29,13 @@ fn answer(possible: u8, asked: IntCond) -> Option<bool> {
     }
 }
 
-/// What `x known y` says about `x asked y`. `orders_agree` says whether `x` and `y` have the same sign.
-pub fn implied(known: IntCond, asked: IntCond, orders_agree: impl FnOnce() -> bool) -> Option<bool> {
+/// What `x known y` says about `x asked y`. `is_natural` says whether operand 0 or 1 is not negative.
+pub fn implied(known: IntCond, asked: IntCond, is_natural: impl FnOnce(usize) -> bool) -> Option<bool> {
     let is_ordering = |cond| !matches!(cond, IntCond::Eq | IntCond::Ne);
     let crosses = is_ordering(known) && is_ordering(asked) && known.is_signed() != asked.is_signed();
-    answer(outcomes(known), asked).filter(|_| !crosses || orders_agree())
+    // Neither is negative if the lesser in signed order is not, or the greater in unsigned order.
+    let decisive = usize::from((outcomes(known) & LESS == 0) == known.is_signed());
+    answer(outcomes(known), asked).filter(|_| !crosses || is_natural(decisive))
 }
 
 /// Both ends belong to it. It is empty only in code that never runs, where any answer will do.

@@ -8,7 +8,7 @@ use crate::numbering::Numbering;
 use davit_ir_core::*;
 use davit_ir_ssa::Body;
 use davit_ir_ssa::fold::{self, Context};
-use davit_pass_support::{Cycle, entry_of, test_on_edge, written_class};
+use davit_pass_support::{Cycle, entry_of, is_pinned_cast, test_on_edge, written_class};
 
 /// The pass `simplify`.
 #[derive(Default)]
@@ -222,7 +222,7 @@ impl Walk<'_> {
     #[inline(always)]
     fn number(&mut self, node: Node, fresh: Value) -> Option<Value> {
         // Comparisons and indexed addresses become part of each user, so sharing them would gain nothing.
-        if node.op == Opcode::Icmp || is_indexed(self.func(), &node) || self.func().observes_address(&node) {
+        if node.op == Opcode::Icmp || is_indexed(self.func(), &node) || is_pinned_cast(self.func(), &node) {
             return None;
         }
         self.pass.numbers.find_or_record(self.body, self.block, node, fresh)
@@ -265,6 +265,10 @@ impl Walk<'_> {
         let (value, access) = (self.body.resolve(held.value), load.access());
         let (from, to, signed) = (self.func().ty(value), load.ty, access.has(MemFlags::SIGNED));
         let is_whole = access.bytes() == to.bytes();
+        // Forwarding could make a raw pointer into an object live across a safepoint.
+        if from == Type::Ptr && held.signed.is_none() && may_be_raw(self.func(), value) {
+            return None;
+        }
         if from == to && (is_whole || held.signed == Some(signed)) {
             return Some(value);
         }
@@ -303,6 +307,13 @@ fn is_indexed(func: &Function, node: &Node) -> bool {
         let index = &func[node.args[1]];
         index.ty == Type::I32 && index.op != Opcode::Const
     }
+}
+
+/// Whether the `ptr` `value` may have been made of an integer. In doubt, it is taken to be.
+fn may_be_raw(func: &Function, value: Value) -> bool {
+    use Opcode::*;
+    let base = if func[value].op == PtrAdd { func[value].args[0] } else { value };
+    func.ty(base) == Type::Ptr && matches!(func[base].op, Bitcast | PtrAdd | Phi | Select | SelectGuard)
 }
 
 /// The second result of `inst`.

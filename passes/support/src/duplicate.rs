@@ -65,7 +65,7 @@ struct StandIn {
 }
 
 impl Duplicator {
-    /// Whether `block`, which must end in a jump or branch for that, can be copied. Ask about blocks in flow order.
+    /// Whether `block` can be copied: a short one with a jump or branch. Ask about blocks in flow order.
     pub fn can_copy(&mut self, body: &Body, block: Block) -> bool {
         let (func, flow) = (body.func(), body.flow());
         let is_copyable = |&inst: &Value| match func[inst].op {

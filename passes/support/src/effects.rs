@@ -28,6 +28,13 @@ pub fn read_class(node: &Node) -> Option<AliasClass> {
     }
 }
 
+/// Whether `node` is a `bitcast` that must stay between the same safepoints: it may see the address of an
+/// object, or make a raw pointer of one.
+#[inline]
+pub fn is_pinned_cast(func: &Function, node: &Node) -> bool {
+    node.op == Opcode::Bitcast && (node.ty == Type::Ptr || func.observes_address(node))
+}
+
 /// A set of alias classes, in which those that are equal modulo 64 count as one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Classes(u64);

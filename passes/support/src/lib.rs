@@ -28,7 +28,7 @@ pub use chains::Chains;
 pub use copy::{copy_before, unshared};
 pub use duplicate::Duplicator;
 pub use edges::{Cycle, entry_of, operand_from, preheader, rename_preds, retarget, test_on_edge};
-pub use effects::{Classes, LoopWrites, read_class, written_class};
+pub use effects::{Classes, LoopWrites, is_pinned_cast, read_class, written_class};
 pub use homes::Homes;
 
 /// Implements [`Pass`](davit_ir_ssa::Pass) under a name, for a type with a method `run(&mut Body)`.
