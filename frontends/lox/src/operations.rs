@@ -10,7 +10,6 @@ use crate::value::{Header, Object, Word, format_number};
 use crate::vm::{Vm, fail};
 use davit_jit_runtime::Trap;
 use std::cell::Cell;
-use std::io::Write;
 
 const LONGEST_STRING: usize = 1 << 30;
 
