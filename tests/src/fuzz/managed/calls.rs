@@ -97,7 +97,7 @@ impl Writer<'_> {
     }
 
     fn describe(&mut self, c: &Choices) {
-        if c.one_in(2) {
+        if !c.one_in(3) {
             let snapshot = self.snapshot(c).0;
             self.b.during_call(snapshot);
         }

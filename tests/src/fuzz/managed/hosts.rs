@@ -71,7 +71,7 @@ impl Host {
             Self::Touch { effects, may_fail, may_invalidate } => {
                 let hash = touch(world, effects, args, params)?;
                 call.invalidates = may_invalidate && hash % 5 == 0;
-                if may_fail && hash % 7 == 0 { Err(FAILED) } else { Ok(world.invent(results, hash)) }
+                if may_fail && hash % 4 == 0 { Err(FAILED) } else { Ok(world.invent(results, hash)) }
             }
             Self::IsAlive => {
                 world.note(format!("#{} is alive: {}", args[0], world.heap.has(args[0]))).map(|_| vec![])

@@ -18,15 +18,18 @@ pub fn generate(c: &Choices, form: Form) -> Result<Program, IrError> {
     let [custom, touches, functions] = c.split();
     let (seed, frame_pointers, is_generator) = (c.bits(), c.one_in(6), c.one_in(4));
     let mut conventions = vec![Convention::fast().with_pinned(&[R15, R14])];
-    conventions.extend(custom.parts(2).iter().map(|c| conventions::generate(c, frame_pointers)));
-    conventions.dedup();
+    for convention in custom.parts(2).iter().map(|c| conventions::generate(c, frame_pointers)) {
+        if !conventions.contains(&convention) {
+            conventions.push(convention);
+        }
+    }
     let mut declarer =
         Declarer { decls: Declarations::default(), hosts: Vec::new(), conventions: &conventions };
     for index in 0..GLOBALS {
         declarer.decls.reference(format!("global{index}"), RootCell::default());
     }
     declarer.services(c);
-    let (may_fail, may_invalidate) = (c.one_in(4), c.one_in(5));
+    let (may_fail, may_invalidate) = (c.one_in(3), c.one_in(5));
     let touches = touches.parts(6);
     let mut callees: Vec<_> = touches.iter().map(|c| declarer.touch(c, may_fail, may_invalidate)).collect();
 

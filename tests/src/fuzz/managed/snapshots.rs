@@ -123,7 +123,7 @@ impl Writer<'_> {
                 return (object, Note { owned: false, tag });
             }
             let value = if c.one_in(3) { self.compute(c, kind) } else { self.value(c, kind) };
-            (value, Note { owned: kind == Kind::Object && c.one_in(4), tag })
+            (value, Note { owned: kind == Kind::Object && c.one_in(2), tag })
         };
         (0..c.below(most + 1)).map(one).collect()
     }
