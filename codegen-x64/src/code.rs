@@ -72,6 +72,7 @@ pub struct Site {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FrameTable {
     /// Each offset at which the depth changes, in ascending order, with the new depth. It starts as 0.
+    /// Epilogues, which neither fault nor call, are left out.
     pub steps: Vec<(u32, u32)>,
     /// The sites, in ascending order.
     pub sites: Vec<Site>,

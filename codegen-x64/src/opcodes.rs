@@ -173,9 +173,9 @@ opcodes! {
     // Operands: its number in `saving_calls`, the arguments, kept, and the result if any.
     CallIf    "call_if"   [], Reads [ESSENTIAL SAVES] Special;
     // These have the number of a snapshot, and then keep its values.
-    Guard     "guard"     [], Reads [ESSENTIAL] Special;
-    PatchPoint "patch_point" [], None [ESSENTIAL] Special;
-    Exit      "exit"      [], None [ESSENTIAL ENDS] Special;
+    Guard     "guard"     [], Reads [ESSENTIAL KEEPS] Special;
+    PatchPoint "patch_point" [], None [ESSENTIAL KEEPS] Special;
+    Exit      "exit"      [], None [ESSENTIAL ENDS KEEPS] Special;
     Keep      "keep"      [Role::KEEP], None [ESSENTIAL] Special;
     Nop       "nop"       [], None [ESSENTIAL] Special;
     Int3      "int3"      [], None [ESSENTIAL] Special;

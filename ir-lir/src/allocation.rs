@@ -55,6 +55,8 @@ pub struct Allocation {
     pub edges: Vec<Span>,
     /// The offset of each virtual register's slot; meaningless for one that is never spilled.
     pub slots: Vec<u32>,
+    /// By virtual register, unless none is spilled: whether its slot holds it for all its life.
+    pub always_stored: Vec<bool>,
     /// The size of the spill area. Each slot is aligned to its size.
     pub spill_bytes: u32,
     /// Every register that a definition or move writes.
@@ -78,6 +80,12 @@ impl Allocation {
             .binary_search_by_key(&inst, |safepoint| safepoint.inst)
             .ok()
             .map(|index| &self.safepoints[index])
+    }
+
+    /// Whether the slot of `vreg` holds it from just after its definition on.
+    #[inline]
+    pub fn is_always_stored(&self, vreg: VReg) -> bool {
+        self.always_stored.get(vreg.index()) == Some(&true)
     }
 
     /// The offset of the slot of a spilled `vreg`.

@@ -70,6 +70,13 @@ impl InstBuilder<'_> {
         self
     }
 
+    /// Adds all of `operands` in `role`, after those of the row.
+    #[inline]
+    pub fn operands_as(self, role: Role, operands: &[Operand]) -> Self {
+        self.func.operands.extend(operands.iter().map(|operand| operand.in_role(role)));
+        self
+    }
+
     /// Adds a memory operand. Its registers are late uses if the row's next role is one.
     #[inline(always)]
     pub fn address(mut self, mut address: Address) -> Self {

@@ -70,7 +70,7 @@ pub enum FlagsEffect {
 bitflags::bitflags! {
     /// Facts about an opcode.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Traits: u8 {
+    pub struct Traits: u16 {
         /// Has an effect besides its definitions.
         const ESSENTIAL = 1;
         /// Ends a block. It defines nothing but temporaries.
@@ -87,6 +87,8 @@ bitflags::bitflags! {
         const SAFEPOINT = 1 << 6;
         /// Saves and restores registers by itself: the allocator reports which hold anything.
         const SAVES = 1 << 7;
+        /// All its virtual registers are only kept, and it is no call or safepoint.
+        const KEEPS = 1 << 8;
     }
 }
 

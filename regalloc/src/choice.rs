@@ -97,14 +97,11 @@ impl Walk<'_> {
         let end = self.record.loops.last().map_or(u32::MAX, |around| around.end);
         for reg in among.iter() {
             let value = &self.values[self.table[reg]];
-            let next = &self.uses[value.cursor as usize];
-            // Mostly the very next use reads the value, in this loop and about as often as we are here.
+            let next = self.live.reading(value.cursor);
+            // Mostly the value is next read in this loop, and about as often as we are here.
             let rarity = self.frequency * next.rarity;
-            let is_simple = (next.reading == value.cursor)
-                & (next.position < end)
-                & (rarity > 0.0)
-                & (rarity <= SOMEWHAT_RARE)
-                & !value.constant;
+            let is_simple =
+                (next.position < end) & (rarity > 0.0) & (rarity <= SOMEWHAT_RARE) & !value.constant;
             let distance = if is_simple {
                 (next.position - self.position + 1) as f32 * rarity.max(1.0)
             } else {

@@ -418,6 +418,7 @@ impl Walk<'_> {
 
     /// Records where kept values ended up, and gives the registers of those that were needed just until now.
     fn finish_late_uses(&mut self, range: Range<usize>) -> RegSet {
+        self.record.kept.push(Span::new(range.clone()));
         let mut ending = RegSet::EMPTY;
         for index in range {
             let operand = self.operands[index];
@@ -425,9 +426,6 @@ impl Walk<'_> {
             let value = &self.values[vreg];
             if operand.has(RegFlags::KEEP) {
                 self.operands[index].set_place(value.reg.map_or(value.absent(), Place::Reg));
-                if !self.record.loops.is_empty() {
-                    self.record.kept.push(index as u32);
-                }
             }
             if !self.lives_on(vreg) {
                 self.operands[index].flags |= RegFlags::KILL;

@@ -13,6 +13,9 @@ impl Walk<'_> {
     pub fn instruction(&mut self, position: u32, data: &InstData) {
         self.position = position;
         let (range, traits) = (data.operands(), self.func.descriptors[usize::from(data.opcode)].traits);
+        if traits.contains(Traits::KEEPS) {
+            return self.keep_all(range);
+        }
         let (mut seen, mut defs, mut in_memory) = (RegFlags::empty(), 0, false);
         let (mut read, mut ending, mut missing) = (RegSet::EMPTY, RegSet::EMPTY, false);
         for operand in &mut self.operands[range.clone()] {
@@ -90,6 +93,23 @@ impl Walk<'_> {
         if !self.define(range.start, result, reg) {
             self.release(reg);
         }
+    }
+
+    /// Places the operands of an instruction that only keeps values.
+    fn keep_all(&mut self, range: std::ops::Range<usize>) {
+        let mut ending = RegSet::EMPTY;
+        self.record.kept.push(Span::new(range.clone()));
+        for operand in &mut self.operands[range] {
+            let Some(vreg) = operand.vreg() else { continue };
+            let value = &mut self.values[vreg];
+            value.cursor = self.uses[value.cursor as usize].next;
+            operand.set_place(value.reg.map_or(value.absent(), Place::Reg));
+            if self.uses[value.cursor as usize].block != self.block && !self.live_out.contains(value) {
+                operand.flags |= RegFlags::KILL;
+                ending |= value.reg.map_or(RegSet::EMPTY, RegSet::from);
+            }
+        }
+        self.release_all(ending);
     }
 
     /// Puts first whichever of operands 1 and 2 is better to overwrite, and gives its register.

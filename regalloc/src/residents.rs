@@ -282,11 +282,11 @@ impl Walk<'_> {
         {
             store.from = store.to;
         }
-        for &index in &record.kept[around.kept..] {
-            let operand = &mut self.operands[index as usize];
-            if operand.vreg() == Some(vreg) {
-                operand.set_place(value.absent());
-            }
+        for span in &record.kept[around.kept..] {
+            let kept = self.operands[span.range()]
+                .iter_mut()
+                .filter(|operand| operand.has(RegFlags::KEEP) && operand.vreg() == Some(vreg));
+            kept.for_each(|operand| operand.set_place(value.absent()));
         }
         value.spilled = !value.constant;
         if value.phi && value.def == around.start {

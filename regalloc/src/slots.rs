@@ -77,6 +77,10 @@ impl Slots {
             allocation.slots[vreg.index()] = allocation.slots[family.index()];
         }
         allocation.spill_bytes = size;
+        crate::refill(&mut allocation.always_stored, allocation.slots.len(), false);
+        self.spilled.iter().for_each(|&(_, vreg)| {
+            allocation.always_stored[vreg.index()] = live.values[vreg].is_stored_at_def()
+        });
         self.write_moves(live, record, allocation);
     }
 

@@ -42,8 +42,8 @@ pub struct Record {
     pub arg_regs: Vec<RegSet>,
     pub loads: Vec<Move>,
     pub safepoints: crate::safepoints::Safepoints,
-    /// The operands that only keep their values.
-    pub kept: Vec<u32>,
+    /// The operands of the instructions that keep values.
+    pub kept: Vec<Span>,
 }
 
 impl Record {

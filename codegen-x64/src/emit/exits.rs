@@ -55,7 +55,12 @@ impl Emitter<'_> {
         Token::fill_places(tokens, || {
             let operand = kept.next().expect("each located value has an operand");
             match operand.place() {
-                Place::Reg(reg) => reg.0.into(),
+                // A value that has a slot for good is always reported there, which keeps its entry unchanged.
+                Place::Reg(reg)
+                    if !operand.vreg().is_some_and(|vreg| self.allocation.is_always_stored(vreg)) =>
+                {
+                    reg.0.into()
+                }
                 _ => {
                     PReg::COUNT as u32
                         + self.b.frame.distance(self.allocation.slot(VReg::from_u32(operand.payload))) / 4

@@ -100,7 +100,7 @@ impl Emitter<'_> {
         if let Some(label) = self.epilogue.filter(|_| shared && self.b.frame.saved.len() > 1) {
             return self.b.asm.jump(None, label);
         }
-        let (label, depth) = (self.b.asm.label(), self.depth);
+        let (label, depth, steps) = (self.b.asm.label(), self.depth, self.b.steps.len());
         self.b.asm.bind(label);
         self.epilogue = Some(label);
         self.reserve(-(self.b.frame.reserved as i32));
@@ -114,7 +114,9 @@ impl Emitter<'_> {
             self.pop(reg);
         }
         self.ret();
-        self.set_depth(depth);
+        // Nothing in an epilogue faults or calls, so no frame is ever walked from there.
+        self.b.steps.truncate(steps);
+        self.depth = depth;
     }
 
     fn ret(&mut self) {

@@ -77,7 +77,7 @@ const REGISTERS: [VRegData; 1 + Type::ALL.len()] = {
 
 /// Whether a use of a value with this opcode always reads the register that its instruction defines.
 #[inline(always)]
-fn is_ordinary(op: Opcode) -> bool {
+pub(super) fn is_ordinary(op: Opcode) -> bool {
     use Opcode::*;
     const ORDINARY: [bool; Opcode::ALL.len()] = {
         let (mut table, mut i) = ([false; Opcode::ALL.len()], 0);

@@ -3,6 +3,7 @@
 //! A kept operand stays wherever the allocator has it. A pure value that only snapshots use is not computed
 //! at all: its operands are kept instead, and the exit recovers it from them.
 
+use super::operands::is_ordinary;
 use super::{Info, Lower};
 use crate::opcodes::Op;
 use crate::tables::Token;
@@ -32,7 +33,7 @@ impl Buffers {
     pub fn attach<'a>(&self, inst: InstBuilder<'a>, number: Option<u32>) -> InstBuilder<'a> {
         let Some(number) = number else { return inst };
         let inst = inst.operand(Operand::new(OperandKind::Table, number));
-        self.kept.iter().fold(inst, |inst, &operand| inst.operand_as(Role::KEEP, operand))
+        inst.operands_as(Role::KEEP, &self.kept)
     }
 }
 
@@ -82,6 +83,15 @@ impl Lower<'_> {
             .extend(std::iter::successors(node.snapshot(), |&inner| func.caller_snapshot(&func[inner])));
         while let Some(snapshot) = self.buffers.snapshot.frames.pop() {
             for (value, note) in func.noted_values(&func[snapshot]) {
+                if let Info { vreg, .. } = self.info[value.index()]
+                    && let Some(vreg) = vreg.expand().filter(|_| is_ordinary(func[value].op))
+                {
+                    // Something later has asked for its register already.
+                    self.out.tokens.push(Token::Located.with(0, func.ty(value), note));
+                    self.buffers.snapshot.kept.push(Operand::virt(vreg));
+                    self.buffers.snapshot.items += 1;
+                    continue;
+                }
                 let mut next = Some((value, note, false));
                 while let Some((value, note, expanded)) = next {
                     self.describe(value, note, expanded);

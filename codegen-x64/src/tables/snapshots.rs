@@ -155,29 +155,42 @@ impl SnapshotWriter {
             self.previous.clear();
         }
         table.len += 1;
-        let known = self.previous.len();
+        let (known, mut next, mut last) = (self.previous.len(), 0, None);
         if tokens.len() != known {
-            write(&mut table.bytes, RESIZE);
+            last = Some(table.bytes.len());
+            table.bytes.push(RESIZE);
             write(&mut table.bytes, tokens.len() as u64);
             self.previous.resize(tokens.len(), 0);
         }
-        let mut next = 0;
         for (index, &token) in tokens.iter().enumerate() {
             let difference = token.wrapping_sub(expected(&self.previous, index, known)) as i64;
             self.previous[index] = token;
             if difference != 0 {
-                write(&mut table.bytes, FIRST_GAP + (index - std::mem::replace(&mut next, index + 1)) as u64);
-                write(&mut table.bytes, (difference << 1 ^ difference >> 63) as u64);
+                let (gap, folded) = (
+                    (index - std::mem::replace(&mut next, index + 1)) as u64,
+                    (difference << 1 ^ difference >> 63) as u64,
+                );
+                last = Some(table.bytes.len());
+                table.bytes.push((gap.min(FAR) << 3 | if folded < 8 { folded } else { 0 }) as u8);
+                gap.checked_sub(FAR)
+                    .into_iter()
+                    .chain((folded >= 8).then_some(folded))
+                    .for_each(|number| write(&mut table.bytes, number));
             }
         }
-        write(&mut table.bytes, END);
+        match last {
+            Some(last) => table.bytes[last] |= LAST,
+            None => table.bytes.push(LAST | SAME),
+        }
     }
 }
 
-/// The numbers that start the parts of a stored snapshot.
-const END: u64 = 0;
-const RESIZE: u64 = 1;
-const FIRST_GAP: u64 = 2;
+// Each change starts with a byte: whether it is the snapshot's last, four bits of gap, and three of
+// difference. Either follows as a number if it does not fit. The greatest gap marks other things.
+const LAST: u8 = 0x80;
+const FAR: u64 = 14;
+const RESIZE: u8 = 15 << 3;
+const SAME: u8 = RESIZE + 1;
 
 impl SnapshotTable {
     /// The number of snapshots.
@@ -198,19 +211,28 @@ impl SnapshotTable {
         assert!(index < self.len, "there is no snapshot {index}");
         let (mut bytes, mut tokens) = (&self.bytes[self.runs[(index / RUN) as usize] as usize..], Vec::new());
         for _ in 0..=index % RUN {
-            let (known, mut next, mut part) = (tokens.len(), 0, read(&mut bytes));
-            if part == RESIZE {
-                tokens.resize(read(&mut bytes) as usize, 0);
-                part = read(&mut bytes);
-            }
-            for index in 0..tokens.len() {
-                tokens[index] = expected(&tokens, index, known);
-                if part != END && index == next + (part - FIRST_GAP) as usize {
-                    let folded = read(&mut bytes);
-                    tokens[index] = tokens[index].wrapping_add(folded >> 1 ^ (folded & 1).wrapping_neg());
-                    (next, part) = (index + 1, read(&mut bytes));
+            let (known, mut done) = (tokens.len(), 0);
+            let predict = |tokens: &mut [u64], range: std::ops::Range<usize>| {
+                range.for_each(|index| tokens[index] = expected(tokens, index, known))
+            };
+            while let Some(&head) = bytes.split_off_first() {
+                match head & !LAST {
+                    RESIZE => tokens.resize(read(&mut bytes) as usize, 0),
+                    SAME => {}
+                    change => {
+                        let (gap, small) = (u64::from(change >> 3), u64::from(change & 7));
+                        let index = done + (gap + if gap == FAR { read(&mut bytes) } else { 0 }) as usize;
+                        let folded = if small == 0 { read(&mut bytes) } else { small };
+                        predict(&mut tokens, std::mem::replace(&mut done, index + 1)..index + 1);
+                        tokens[index] = tokens[index].wrapping_add(folded >> 1 ^ (folded & 1).wrapping_neg());
+                    }
+                }
+                if head & LAST != 0 {
+                    break;
                 }
             }
+            let len = tokens.len();
+            predict(&mut tokens, done..len);
         }
         run(&tokens)
     }

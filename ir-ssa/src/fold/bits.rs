@@ -21,6 +21,11 @@ fn look(func: &Function, value: Value, depth: u32) -> u64 {
     };
     let count = || func.constant(node.args[1]).map(|c| c as u32 & (node.ty.bits() - 1));
     let up_to = |most: u64| u64::MAX.checked_shr(most.leading_zeros()).unwrap_or(0);
+    // Once one of two operands can be anything, so can the result.
+    let both = |first: usize, join: &dyn Fn(u64, u64) -> u64| match of(first) {
+        bits if bits == all => all,
+        bits => join(bits, of(first + 1)),
+    };
     all & match node.op {
         Const => node.as_const().unwrap_or(all),
         Icmp | Fcmp | HasTag | IsFloat => 1,
@@ -28,9 +33,9 @@ fn look(func: &Function, value: Value, depth: u32) -> u64 {
         Load if !node.access().has(MemFlags::SIGNED) => node.access().extend(node.ty, all),
         ZExt | Trunc => of(0),
         And => of(0) & of(1),
-        Or | Xor => of(0) | of(1),
-        Select => of(1) | of(2),
-        Add => of(0).checked_add(of(1)).map_or(all, up_to),
+        Or | Xor => both(0, &|a, b| a | b),
+        Select => both(1, &|a, b| a | b),
+        Add => both(0, &|a, b| a.checked_add(b).map_or(all, up_to)),
         Shl => count().map_or(all, |count| of(0) << count),
         UShr => count().map_or(all, |count| of(0) >> count),
         URem => up_to(of(1)),
