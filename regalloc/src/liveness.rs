@@ -310,21 +310,23 @@ impl Scan<'_> {
             sets.for_each(|set| self.lists.call_clobbers |= RegSet(set.payload));
         }
         // What a result is computed over inherits the result's wishes.
-        let mut wishes = None;
+        let (vregs, mut wishes) = (&self.func.vregs, None);
         for operand in operands {
             let Some(vreg) = operand.vreg() else { continue };
             if operand.has(RegFlags::DEF) {
                 let value = self.defined(vreg, position);
                 wishes = (operand.has(RegFlags::TIED) || traits.contains(Traits::COPIES))
-                    .then_some((value.home, value.feeds));
+                    .then_some((vreg, value.home, value.feeds));
                 continue;
             }
             let (is_last, inherited) = (self.values[vreg].cursor == 0, wishes.take());
             let value = self.used(vreg, position, frequency, self.rarity, !operand.has(RegFlags::KEEP));
             if operand.has(RegFlags::FIXED) {
                 value.home = Some(operand.reg());
-            } else if let (true, Some(inherited)) = (is_last, inherited) {
-                (value.home, value.feeds) = inherited;
+            } else if let (true, Some((result, home, feeds))) = (is_last, inherited)
+                && vregs[result].class == vregs[vreg].class
+            {
+                (value.home, value.feeds) = (home, feeds);
             }
         }
     }

@@ -21,7 +21,7 @@ impl Emitter<'_> {
 
     /// Records the snapshot of `inst`, and gives the label of its stub.
     pub fn exit(&mut self, inst: Inst) -> Label {
-        self.locate(self.func.operands(inst));
+        self.locate(self.func.operands(inst), &[]);
         let (work, stub) = (&mut self.b.exits, self.b.asm.label());
         work.exit_writer.push(&mut self.code.frames.managed.get_or_insert_default().exits, &work.tokens);
         work.stubs.push(stub);
@@ -35,11 +35,12 @@ impl Emitter<'_> {
         self.tables().patch_points.push(entry);
     }
 
-    /// Records the snapshot, if it has one, of the call `inst` that has just been emitted.
-    pub fn describe_call(&mut self, inst: Inst) {
+    /// Records the snapshot, if it has one, of the call `inst` that has just been emitted. A register that is
+    /// `pushed` is at the given distance.
+    pub fn describe_call(&mut self, inst: Inst, pushed: &[(PReg, u32)]) {
         let operands = self.func.operands(inst);
         if let Some(start) = operands.iter().position(|operand| operand.kind == OperandKind::Table) {
-            self.locate(&operands[start..]);
+            self.locate(&operands[start..], pushed);
             let (work, tables) = (&mut self.b.exits, self.code.frames.managed.get_or_insert_default());
             work.call_writer.push(&mut tables.calls, &work.tokens);
             tables.call_returns.push(self.b.asm.offset() - 1);
@@ -47,25 +48,26 @@ impl Emitter<'_> {
     }
 
     /// Copies the program of the snapshot with which `operands` starts, with the places of the others filled in.
-    fn locate(&mut self, operands: &[Operand]) {
+    fn locate(&mut self, operands: &[Operand], pushed: &[(PReg, u32)]) {
         let program = &self.lowered.tokens[self.lowered.snapshots[operands[0].payload as usize].range()];
         let (tokens, mut kept) = (&mut self.b.exits.tokens, operands[1..].iter());
         tokens.clear();
         tokens.extend_from_slice(program);
         Token::fill_places(tokens, || {
             let operand = kept.next().expect("each located value has an operand");
-            match operand.place() {
-                // A value that has a slot for good is always reported there, which keeps its entry unchanged.
-                Place::Reg(reg)
-                    if !operand.vreg().is_some_and(|vreg| self.allocation.is_always_stored(vreg)) =>
-                {
-                    reg.0.into()
+            // A value that has a slot for good is always reported there, which keeps its entry unchanged.
+            let is_stored = operand.vreg().is_some_and(|vreg| self.allocation.is_always_stored(vreg));
+            let distance = match if is_stored { Place::Spilled } else { operand.place() } {
+                Place::Reg(reg) => match pushed.iter().find(|copy| copy.0 == reg) {
+                    Some(copy) => copy.1,
+                    None => return reg.0.into(),
+                },
+                Place::Spilled => {
+                    self.b.frame.distance(self.allocation.slot(VReg::from_u32(operand.payload)))
                 }
-                _ => {
-                    PReg::COUNT as u32
-                        + self.b.frame.distance(self.allocation.slot(VReg::from_u32(operand.payload))) / 4
-                }
-            }
+                _ => unreachable!("a snapshot's constants are tokens"),
+            };
+            PReg::COUNT as u32 + distance / 4
         });
     }
 

@@ -194,7 +194,7 @@ impl Emitter<'_> {
             self.stack_map(inst, self.lowered.pinned_refs - lent, &[]);
         }
         if !self.lowered.snapshots.is_empty() {
-            self.describe_call(inst);
+            self.describe_call(inst, &[]);
         }
         let popped = operands[1].payload;
         self.set_depth(self.depth - popped);

@@ -82,6 +82,7 @@ impl Emitter<'_> {
         if call.collects {
             self.stack_map(inst, lowered.pinned_refs, &copies);
         }
+        self.describe_call(inst, &copies);
         // A 32-bit move also clears what a C function may have left in the upper half.
         if let Some((from, def)) = call.result.zip(operands.last()) {
             let bytes = self.func.vregs[VReg::from_u32(def.payload)].bytes;

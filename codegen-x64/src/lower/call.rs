@@ -214,7 +214,6 @@ impl Lower<'_> {
         };
         let callee = self.callee(node, convention, callee);
         if !node.call_effects().flags.contains(CallFlags::PRESERVES)
-            || self.during_call().is_some()
             || !self.call_saving(callee, args, &signature.results, inst, |_| ALWAYS)
         {
             self.call_with(callee, args, &signature.results, inst);
@@ -246,10 +245,7 @@ impl Lower<'_> {
 
     fn call_with(&mut self, callee: Callee, args: &[Value], results: &[Type], inst: Value) {
         let Callee { convention, operand: callee, headroom, collects } = callee;
-        let snapshot = self
-            .during_call()
-            .filter(|_| inst != Value::MISSING)
-            .map(|during| self.flatten(during, &self.func[during].clone()));
+        let snapshot = if inst == Value::MISSING { None } else { self.during_call() };
         let (mut params, hidden) = Assigner::params(convention, results);
         self.buffers.passed.clear();
         if headroom != 0 {
@@ -282,6 +278,9 @@ impl Lower<'_> {
         let disturbed = (own - survivors) | (own & passed_in);
         let (saved, lent) =
             if disturbed.is_empty() { Default::default() } else { self.lend_pinned(disturbed) };
+        if snapshot.is_some() {
+            saved.iter().for_each(|&(reg, copy)| self.buffers.snapshot.redirect(reg, copy));
+        }
 
         let (defs, clobbers) = (self.landing_registers(convention, &returned), allocatable - survivors);
         let popped = if convention.callee_pops { param_bytes } else { 0 };

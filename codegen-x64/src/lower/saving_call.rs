@@ -67,6 +67,7 @@ impl Lower<'_> {
         {
             return false;
         }
+        let snapshot = self.during_call();
         self.buffers.passed.clear();
         args.iter().zip(places).for_each(|(&arg, place)| {
             self.pass(convention, arg, place, |_| unreachable!("nothing is on the stack"))
@@ -86,6 +87,7 @@ impl Lower<'_> {
         for &(_, operand) in &self.buffers.passed {
             call = call.operand_as(Role::KEEP, operand);
         }
+        let call = self.buffers.snapshot.attach(call, snapshot);
         def.iter().fold(call, |call, &def| call.operand_as(Role::DEF, Operand::virt(def))).finish();
         true
     }

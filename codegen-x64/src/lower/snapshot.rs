@@ -9,7 +9,7 @@ use crate::opcodes::Op;
 use crate::tables::Token;
 use cranelift_entity::EntityRef;
 use davit_ir_core::{Effects, Function, Node, Note, Opcode, Shape, Type, Value};
-use davit_ir_lir::{InstBuilder, Operand, OperandKind, Role, Span};
+use davit_ir_lir::{InstBuilder, Operand, OperandKind, PReg, Role, Span, VReg};
 use indexmap::IndexMap;
 
 /// How many operations deep a recovered value may be.
@@ -34,6 +34,12 @@ impl Buffers {
         let Some(number) = number else { return inst };
         let inst = inst.operand(Operand::new(OperandKind::Table, number));
         inst.operands_as(Role::KEEP, &self.kept)
+    }
+
+    /// Makes that snapshot name `copy` in the place of the pinned register `reg`.
+    pub fn redirect(&mut self, reg: PReg, copy: VReg) {
+        let named = self.kept.iter_mut().filter(|operand| **operand == Operand::physical(reg));
+        named.for_each(|operand| *operand = Operand::virt(copy));
     }
 }
 
@@ -64,11 +70,12 @@ impl Lower<'_> {
             .finish();
     }
 
-    /// The `during_call` that describes the current instruction.
+    /// Flattens the snapshot of the `during_call` that describes the current instruction, if one does.
     #[inline]
-    pub fn during_call(&self) -> Option<Value> {
-        let effect = self.earlier.iter().rev().find(|&&inst| self.func[inst].is_essential());
-        effect.copied().filter(|&inst| self.func[inst].op == Opcode::DuringCall)
+    pub fn during_call(&mut self) -> Option<u32> {
+        let func = self.func;
+        let &effect = self.earlier.iter().rev().find(|&&inst| func[inst].is_essential())?;
+        (func[effect].op == Opcode::DuringCall).then(|| self.flatten(effect, &func[effect]))
     }
 
     /// Writes the program for the snapshot of `inst`, lists the operands to keep, and gives its number.
@@ -120,6 +127,18 @@ impl Lower<'_> {
         self.out.snapshots.len() as u32 - 1
     }
 
+    /// A register with all of `value`. A conversion may share its operand's, unless that is narrower or a constant.
+    #[inline]
+    fn located(&mut self, value: Value) -> Operand {
+        let (operand, bytes) = (self.reg(value), self.func.ty(value).bytes());
+        match operand.vreg().map(|vreg| self.out.lir.vregs[vreg]) {
+            Some(data) if data.is_constant() || u32::from(data.bytes) < bytes => {
+                Operand::virt(self.exact(value))
+            }
+            _ => operand,
+        }
+    }
+
     #[inline]
     fn describe(&mut self, value: Value, note: Note, expanded: bool) {
         let (func, node) = (self.func, &self.func[value]);
@@ -134,7 +153,7 @@ impl Lower<'_> {
             tokens.push(token(Token::Embedded, node.reference().as_u32()));
         } else if !is_composite {
             tokens.push(token(Token::Located, 0));
-            let operand = self.reg(value);
+            let operand = self.located(value);
             self.buffers.snapshot.kept.push(operand);
         } else if let Some(&item) = work.objects.get(&value) {
             return tokens.push(token(Token::Again, item));

@@ -231,3 +231,24 @@ fn an_exit_that_no_handler_takes_reports_what_it_owned() {
     assert_eq!(reported(0, failing.clone()), (None, vec![]));
     assert_eq!(reported(1 << 30, failing), (Some(TrapCode::STACK_OVERFLOW), vec![5]));
 }
+
+#[test]
+fn calls_of_every_kind_report_what_they_owned_even_if_it_is_pinned() {
+    let mut options = options();
+    let pinned = options.target.add_convention(Convention::fast().with_pinned(&[RSI])).unwrap();
+    let (jit, seen) = reporting(options);
+    let failing = host(&jit, Signature::new([I64; 2], []), |_| Err(Trap::host("no")));
+    for flags in [None, Some(CallFlags::empty()), Some(CallFlags::PRESERVES)] {
+        let (mut f, params) = draft(&jit, Signature::new([I64; 2], []).with_conv(pinned));
+        let snapshot = f.snapshot_noted(None, at(0), params.iter().map(|&value| (value, OWNED)));
+        let (callee, args) = (f.import(&failing), [f.iconst(I64, 9); 2]);
+        f.during_call(snapshot);
+        match flags {
+            None => f.call_if(params[1], callee, &args),
+            Some(flags) => drop(f.call_with(flags, callee, &args)),
+        }
+        f.ret(&[]);
+        call(&f.compile().unwrap(), &[100, 101]).unwrap_err();
+        assert_eq!(std::mem::take(&mut *seen.lock().unwrap()), [100, 101], "{flags:?}");
+    }
+}
