@@ -6,7 +6,7 @@
 use super::operands::is_ordinary;
 use super::{Info, Lower};
 use crate::opcodes::Op;
-use crate::tables::Token;
+use crate::tables::{HEADER, Token};
 use cranelift_entity::EntityRef;
 use davit_ir_core::{Effects, Function, Node, Note, Opcode, Shape, Type, Value};
 use davit_ir_lir::{InstBuilder, Operand, OperandKind, PReg, Role, Span, VReg};
@@ -20,11 +20,15 @@ const MOST_KEPT: usize = 60_000;
 #[derive(Default)]
 pub(super) struct Buffers {
     kept: Vec<Operand>,
+    /// The tokens and kept operands of the values that take several tokens.
+    tail: Vec<u64>,
+    tail_kept: Vec<Operand>,
     frames: Vec<Value>,
     /// The values still to be written, each with whether its operands have been.
     pending: Vec<(Value, Note, bool)>,
     /// The item of each object that has been written.
     objects: IndexMap<Value, u32, foldhash::fast::FixedState>,
+    /// The number of items in the tail.
     items: u32,
 }
 
@@ -83,27 +87,26 @@ impl Lower<'_> {
         let (func, start, work) = (self.func, self.out.tokens.len(), &mut self.buffers.snapshot);
         let (id, reason) =
             if node.op.has(Effects::EXITS) { (node.exit_id().0, node.reason().0) } else { (0, 0) };
-        self.out.tokens.extend([id.into(), reason.into(), u64::from(self.out.lir.origin)]);
+        self.out.tokens.extend([id.into(), reason.into(), u64::from(self.out.lir.origin), 0]);
         work.kept.clear();
         work.items = 0;
         work.frames
             .extend(std::iter::successors(node.snapshot(), |&inner| func.caller_snapshot(&func[inner])));
         while let Some(snapshot) = self.buffers.snapshot.frames.pop() {
             for (value, note) in func.noted_values(&func[snapshot]) {
-                if let Info { vreg, .. } = self.info[value.index()]
-                    && let Some(vreg) = vreg.expand().filter(|_| is_ordinary(func[value].op))
-                {
-                    // Something later has asked for its register already.
-                    self.out.tokens.push(Token::Located.with(0, func.ty(value), note));
-                    self.buffers.snapshot.kept.push(Operand::virt(vreg));
-                    self.buffers.snapshot.items += 1;
-                    continue;
-                }
-                let mut next = Some((value, note, false));
-                while let Some((value, note, expanded)) = next {
-                    self.describe(value, note, expanded);
-                    next = self.buffers.snapshot.pending.pop();
-                }
+                let wanted = self.info[value.index()]
+                    .vreg
+                    .expand()
+                    .filter(|_| is_ordinary(func[value].op))
+                    .map(Operand::virt);
+                let token = match wanted.or_else(|| self.is_located(value).then(|| self.located(value))) {
+                    Some(operand) => {
+                        self.buffers.snapshot.kept.push(operand);
+                        Token::Located.with(0, func.ty(value), note)
+                    }
+                    None => Token::Again.with(self.tail_item(value), Type::Void, note),
+                };
+                self.out.tokens.push(token);
             }
             let resume = func.resume(&func[snapshot]);
             self.out.tokens.extend([
@@ -117,6 +120,9 @@ impl Lower<'_> {
             self.buffers.snapshot.kept.push(pointer);
         }
         let work = &mut self.buffers.snapshot;
+        self.out.tokens[start + HEADER - 1] = (self.out.tokens.len() - start) as u64;
+        self.out.tokens.append(&mut work.tail);
+        work.kept.append(&mut work.tail_kept);
         if !work.objects.is_empty() {
             work.objects = IndexMap::default();
         }
@@ -139,22 +145,37 @@ impl Lower<'_> {
         }
     }
 
-    #[inline]
+    /// Whether exits find `value` itself in a register or slot.
+    fn is_located(&self, value: Value) -> bool {
+        let node = &self.func[value];
+        !(matches!(node.op, Opcode::Object | Opcode::Embedded | Opcode::Const | Opcode::DataAddr)
+            || is_recovered(self.func, node, self.info[value.index()])
+            || self.root_of(value).is_some())
+    }
+
+    /// Writes `value` to the tail, and gives its item.
+    fn tail_item(&mut self, value: Value) -> u32 {
+        let mut next = Some((value, Note::default(), false));
+        while let Some((value, note, expanded)) = next {
+            self.describe(value, note, expanded);
+            next = self.buffers.snapshot.pending.pop();
+        }
+        self.buffers.snapshot.objects.get(&value).copied().unwrap_or(self.buffers.snapshot.items - 1)
+    }
+
     fn describe(&mut self, value: Value, note: Note, expanded: bool) {
-        let (func, node) = (self.func, &self.func[value]);
-        let is_composite = node.op == Opcode::Object
-            || is_recovered(func, node, self.info[value.index()])
-            || self.root_of(value).is_some();
-        let (bits, work, tokens) = (self.bits(value), &mut self.buffers.snapshot, &mut self.out.tokens);
+        let (func, node, bits) = (self.func, &self.func[value], self.bits(value));
+        let operand = self.is_located(value).then(|| self.located(value));
+        let work = &mut self.buffers.snapshot;
+        let tokens = &mut work.tail;
         let token = |kind: Token, payload| kind.with(payload, node.ty, note);
         if let Some(bits) = bits {
             tokens.extend([token(Token::Constant, 0), bits]);
         } else if node.op == Opcode::Embedded {
             tokens.push(token(Token::Embedded, node.reference().as_u32()));
-        } else if !is_composite {
+        } else if let Some(operand) = operand {
             tokens.push(token(Token::Located, 0));
-            let operand = self.located(value);
-            self.buffers.snapshot.kept.push(operand);
+            work.tail_kept.push(operand);
         } else if let Some(&item) = work.objects.get(&value) {
             return tokens.push(token(Token::Again, item));
         } else if !expanded {

@@ -88,7 +88,11 @@ impl Lower<'_> {
     /// Sets the flags for a `has_tag` or `is_float`, and gives the condition under which it holds.
     pub fn test_tag(&mut self, node: &Node) -> Cond {
         let (word, [second, third]) = (self.low(node.args[0]), self.tag(node));
-        if node.op == Opcode::IsFloat {
+        if node.op == Opcode::IsFloat && second.wrapping_add(third) == 0 {
+            // The floats are the highest words.
+            self.compare_word(word, second);
+            return Cond::Ae;
+        } else if node.op == Opcode::IsFloat {
             let bits = self.unless_zero(Op::Add, word, second.wrapping_neg());
             self.compare_word(bits, third);
             return Cond::B;

@@ -6,7 +6,7 @@ mod snapshots;
 mod stack_maps;
 
 pub use snapshots::{DecodedFrame, DecodedSnapshot, Item, SnapshotTable};
-pub(crate) use snapshots::{SnapshotWriter, Token};
+pub(crate) use snapshots::{HEADER, SnapshotWriter, Token};
 pub use stack_maps::{StackMap, StackMaps};
 
 /// The bytes of a `call` or `jmp` with a 32-bit distance.

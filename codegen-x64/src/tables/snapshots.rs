@@ -1,14 +1,15 @@
 //! Stores snapshots compactly, and decodes them.
 //!
 //! A snapshot is flattened to a program of 64-bit tokens for a small stack machine. Neighbouring snapshots
-//! differ in a few tokens, so each is stored as its differences from the one before, in variable-length
-//! numbers. Every so often one is stored whole, which bounds the cost of decoding.
+//! differ in a few tokens, so each is stored as its differences from the one before. Every so often one is
+//! stored whole, which bounds the cost of decoding. So that one change does not shift the rest, the frames
+//! have just one token for each value, and whatever takes more is in a tail, which runs first.
 
 use davit_ir_core::{ExitId, Node, Note, Opcode, Reason, RefId, Resume, SourcePos, Type, Value};
 use davit_ir_lir::PReg;
 
 /// How many snapshots follow from one that is stored whole.
-const RUN: u32 = 64;
+const RUN: u32 = 128;
 
 /// One value of a decoded snapshot. Items refer to earlier ones by their index.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,7 +53,10 @@ pub struct DecodedSnapshot {
     pub frames: Vec<DecodedFrame>,
 }
 
-/// A step of a snapshot's program. The first three tokens are bare: the id, the reason and the position.
+/// The bare tokens with which a program starts: the id, the reason, the position, and where the tail starts.
+pub(crate) const HEADER: usize = 4;
+
+/// A step of a snapshot's program.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub(crate) enum Token {
@@ -85,10 +89,10 @@ impl Token {
     /// Adds a place to each [`Token::Located`] of a program.
     #[inline]
     pub fn fill_places(tokens: &mut [u64], mut place: impl FnMut() -> u32) {
-        let mut rest = tokens[3..].iter_mut();
+        let mut rest = tokens[HEADER..].iter_mut();
         while let Some(token) = rest.next() {
             match Self::of(*token) {
-                Self::Located => *token |= u64::from(place()),
+                Self::Located => *token |= spread(place()),
                 Self::Constant | Self::Object | Self::Frame => drop(rest.next()),
                 _ => {}
             }
@@ -97,14 +101,20 @@ impl Token {
 
     #[inline]
     fn of(token: u64) -> Self {
-        Self::ALL[(token >> 32 & 7) as usize]
+        Self::ALL[(token >> 8 & 7) as usize]
     }
 
-    /// The payload is lowest, since that is what tends to change.
+    /// What tends to change is lowest: the payload's first byte, then the kind, the type and the note.
     #[inline]
     pub fn with(self, payload: u32, ty: Type, note: Note) -> u64 {
-        u64::from(payload) | (self as u64) << 32 | (ty as u64) << 35 | u64::from(note.bits()) << 39
+        spread(payload) | (self as u64) << 8 | (ty as u64) << 11 | u64::from(note.bits()) << 15
     }
+}
+
+/// A token's bits for `payload`.
+#[inline]
+fn spread(payload: u32) -> u64 {
+    u64::from(payload & 0xff) | u64::from(payload >> 8) << 24
 }
 
 /// Snapshots by number.
@@ -246,10 +256,18 @@ fn run(tokens: &[u64]) -> DecodedSnapshot {
     let (id, reason, position) =
         (ExitId(tokens[0] as u32), Reason(tokens[1] as u16), SourcePos(tokens[2] as u32));
     let mut snapshot = DecodedSnapshot { id, reason, position, ..Default::default() };
-    let (mut stack, mut rest) = (Vec::new(), tokens[3..].iter().copied());
+    let (head, tail) = tokens.split_at(tokens[HEADER - 1] as usize);
+    execute(tail, &mut snapshot);
+    execute(&head[HEADER..], &mut snapshot);
+    snapshot
+}
+
+fn execute(tokens: &[u64], snapshot: &mut DecodedSnapshot) {
+    let (mut stack, mut rest) = (Vec::new(), tokens.iter().copied());
     while let Some(token) = rest.next() {
-        let (payload, note) = (token as u32, Note::from_bits((token >> 39) as u32));
-        let ty = Type::ALL.into_iter().find(|&ty| ty as u64 == token >> 35 & 15).unwrap_or_default();
+        let (payload, note) =
+            ((token & 0xff | token >> 24 << 8) as u32, Note::from_bits((token >> 15) as u32 & 0x1ff));
+        let ty = Type::ALL.into_iter().find(|&ty| ty as u64 == token >> 11 & 15).unwrap_or_default();
         let mut extra = || rest.next().expect("the token has its operand");
         let item = match Token::of(token) {
             Token::Located => payload
@@ -284,5 +302,4 @@ fn run(tokens: &[u64]) -> DecodedSnapshot {
         stack.push((snapshot.items.len(), note));
         snapshot.items.push(item);
     }
-    snapshot
 }
