@@ -36,9 +36,9 @@ pub(crate) struct Activation {
     record: Cell<Record>,
     /// The code of its frames, as of the last search for code to free.
     pub holds: Cell<Option<Box<[Retired]>>>,
-    reason: Cell<Option<Reason>>,
-    /// Set along with `reason`.
-    remains: Cell<MaybeUninit<(Sites, Abandoned)>>,
+    is_abandoned: Cell<bool>,
+    /// Set along with `is_abandoned`, so that a call which returns has nothing to read or drop here.
+    remains: Cell<MaybeUninit<(Reason, Sites, Abandoned)>>,
 }
 
 /// Calls `code(callee, words)`, a System V function, and turns a trap in it into an error. A panic in a
@@ -60,7 +60,7 @@ pub unsafe fn enter(code: usize, callee: usize, words: *mut u64) -> Result<(), T
             landing: Cell::new(0),
             record: Cell::new(Record::NONE),
             holds: Cell::new(None),
-            reason: Cell::new(None),
+            is_abandoned: Cell::new(false),
             remains: Cell::new(MaybeUninit::uninit()),
         };
         let _announcement = activation.outer.is_null().then(|| local.announce());
@@ -68,7 +68,7 @@ pub unsafe fn enter(code: usize, callee: usize, words: *mut u64) -> Result<(), T
         // SAFETY: the caller's promise. The gate returns once, whichever way the code ends.
         unsafe { gates::entry(callee, words, code, activation.landing.as_ptr()) };
         local.innermost.set(activation.outer);
-        activation.reason.take().map_or(Ok(()), |reason| Err(activation.report(reason)))
+        if activation.is_abandoned.get() { Err(activation.report()) } else { Ok(()) }
     })
 }
 
@@ -152,8 +152,8 @@ impl Activation {
         if !complete {
             return Err(reason);
         }
-        self.remains.set(MaybeUninit::new((sites, abandoned)));
-        self.reason.set(Some(reason));
+        self.remains.set(MaybeUninit::new((reason, sites, abandoned)));
+        self.is_abandoned.set(true);
         Ok(self.landing())
     }
 
@@ -179,9 +179,10 @@ impl Activation {
     }
 
     #[cold]
-    fn report(&self, reason: Reason) -> Trap {
-        // SAFETY: `abandon` set these along with the reason.
-        let (mut sites, abandoned) = unsafe { self.remains.replace(MaybeUninit::uninit()).assume_init() };
+    fn report(&self) -> Trap {
+        // SAFETY: this is called once, after `abandon` has set these.
+        let (reason, mut sites, abandoned) =
+            unsafe { self.remains.replace(MaybeUninit::uninit()).assume_init() };
         let mut outcome = match reason {
             Reason::Fault(code) => Ok(Trap::from(code)),
             Reason::Host(trap) => Ok(trap),
