@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) struct Activation<'a> {
     pub func: &'a Function,
-    code: &'a Code<'a>,
+    pub code: &'a Code<'a>,
     values: Vec<u64>,
     /// For each interior pointer: the word of the reference that it follows.
     bases: HashMap<Value, u64>,

@@ -23,9 +23,17 @@ pub(crate) struct Code<'a> {
     pub copies: HashMap<(Block, Block), Vec<(Value, Value)>>,
     /// What is live across each safepoint, once a collector has asked.
     live: OnceCell<Vec<(Value, Vec<Value>)>>,
+    /// By node, once a load has asked.
+    needed: OnceCell<Vec<bool>>,
 }
 
 impl Code<'_> {
+    /// Whether any effect or result depends on `inst`.
+    pub fn needs(&self, inst: Value) -> bool {
+        let flow = || Flow::new(Cfg(self.func), self.func.layout[0]);
+        self.needed.get_or_init(|| davit_ir_ssa::needed(self.func, &flow()))[inst.index()]
+    }
+
     /// The values that are live across `inst`; none if it is no safepoint.
     pub fn live_across(&self, inst: Value) -> &[Value] {
         let live = self.live.get_or_init(|| {
@@ -50,7 +58,10 @@ impl<'a> Program<'a> {
                     }
                 }
             }
-            code.insert(function_address(func.id), Code { func, copies, live: OnceCell::new() });
+            code.insert(
+                function_address(func.id),
+                Code { func, copies, live: OnceCell::new(), needed: OnceCell::new() },
+            );
             if modules.insert(Arc::as_ptr(&func.decls)) {
                 let declared = func.decls.references.values().map(|reference| &reference.cell);
                 cells.extend(declared.filter(|cell| known.insert(Arc::as_ptr(cell))));

@@ -89,6 +89,8 @@ impl<'a> Run<'a, '_> {
                 }
                 self.top().finish(&[]);
             }
+            // Its address is no root, and may be stale.
+            Load if !self.top().code.needs(inst) => self.top().finish(&[]),
             CallIf if a == 0 => self.top().finish(&[]),
             CallIf => self.call_declared(node, &args[1..])?,
             Release => {

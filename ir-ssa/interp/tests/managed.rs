@@ -120,3 +120,17 @@ fn a_collection_sees_exactly_the_live_roots() {
     let broken = run(&source.replace("call collect()", "call collect() no_collect")).0;
     assert!(broken.unwrap_err().to_string().contains("promises not to collect"));
 }
+
+#[test]
+fn a_load_that_nothing_needs_does_not_read_through_its_stale_address() {
+    let source = "import collect()
+        func f(moved: ref) -> i32 {
+            call collect()
+            _ = load.ref [moved]
+            ret 7
+        }";
+    let module = text::parse(source).unwrap();
+    let mut interpreter = Interpreter::new(&module.functions).unwrap();
+    interpreter.import(FuncId::new(0), |_| Ok(vec![]));
+    assert_eq!(call(&mut interpreter, &module, &[8]), Ok(vec![7]));
+}
