@@ -1,6 +1,7 @@
 //! The `lox` suite: the same programs in Lox, compiled and interpreted, in JavaScript and in Lua.
 //!
-//! Each process times itself from the source text to the program's end, so compiling counts and starting does not.
+//! Times are by the wall clock, from the source text to the program's end, so compiling counts and starting the
+//! process does not. Lua has no such clock, so the time of a process that does nothing is subtracted.
 
 use std::path::Path;
 use std::process::Command;
@@ -32,11 +33,9 @@ const COLUMNS: &[Column<Row>] = &[
     Column::new("interpreter over lua", 2, |row: &Row| Some(row[3]? / row[1]?)).judged(Metric::OverLua),
 ];
 
-/// These run the file that `PROGRAM` names, and print the milliseconds that it took on standard error.
-const TIME_JS: &str = "const text = fs.readFileSync(process.env.PROGRAM, 'utf8'); process.stdout.write('');
+/// Runs the file that is its argument, and prints the milliseconds that it took on standard error.
+const TIME_JS: &str = "const text = fs.readFileSync(process.argv[1], 'utf8'); process.stdout.write('');
     const start = performance.now(); new Function(text)(); console.error(performance.now() - start);";
-const TIME_LUA: &str =
-    "local start = os.clock() dofile(os.getenv('PROGRAM')) io.stderr:write((os.clock() - start) * 1000)";
 
 /// Measures every program in `tests/lox-benchmarks`.
 pub fn run(args: &Args, report: &mut Report) -> Result<Vec<Figure>> {
@@ -82,21 +81,25 @@ pub fn run(args: &Args, report: &mut Report) -> Result<Vec<Figure>> {
 
 /// The time and the output of one run.
 fn sample(engine: &str, program: &Path, args: &Args) -> Result<(f64, String)> {
-    let is_ours = ENGINES[..FIRST_PEER].contains(&engine);
-    let mut command = if is_ours { Command::new(std::env::current_exe()?) } else { Command::new(engine) };
-    if is_ours {
+    let (ms, finished) = if ENGINES[..FIRST_PEER].contains(&engine) {
+        let mut command = Command::new(std::env::current_exe()?);
         command
             .args(["run", "--stats"])
             .arg(program)
             .args((engine == "interpreter").then_some("--interpret"));
         command.args(args.level.iter().flat_map(|level| ["-O", level]));
         command.args(args.cpu.iter().flat_map(|cpu| ["--cpu", cpu]));
+        let finished = child::run(&mut command, None)?;
+        (finished.stats()?.run_ms, finished)
+    } else if engine == "node" {
+        let finished =
+            child::run(Command::new(engine).args(["-e", TIME_JS]).arg(program.with_extension("js")), None)?;
+        (finished.errors.trim().parse().ok(), finished)
     } else {
-        let (timer, extension) = if engine == "node" { (TIME_JS, "js") } else { (TIME_LUA, "lua") };
-        command.args(["-e", timer]).env("PROGRAM", program.with_extension(extension));
-    }
-    let finished = child::run(&mut command, None)?;
-    let ms = if is_ours { finished.stats()?.run_ms } else { finished.errors.trim().parse().ok() };
+        let idle = child::run(Command::new(engine).args(["-e", ""]), None)?;
+        let finished = child::run(Command::new(engine).arg(program.with_extension("lua")), None)?;
+        (Some(finished.wall_ms - idle.wall_ms), finished)
+    };
     Ok((ms.with_context(|| format!("{engine} printed no time"))?, String::from_utf8(finished.output)?))
 }
 
