@@ -51,8 +51,8 @@ pub use flow::Flow;
 pub use frequency::Frequencies;
 pub use numbering::ValueTable;
 pub use pass::{Pass, Source, SourceError};
-pub use pointers::derived_from;
 pub use petgraph;
+pub use pointers::derived_from;
 pub use verify::verify;
 
 /// Makes `buffer` hold `len` copies of `value`, reusing its memory.

@@ -315,8 +315,11 @@ impl Scan<'_> {
             let Some(vreg) = operand.vreg() else { continue };
             if operand.has(RegFlags::DEF) {
                 let value = self.defined(vreg, position);
-                wishes = (operand.has(RegFlags::TIED) || traits.contains(Traits::COPIES))
-                    .then_some((vreg, value.home, value.feeds));
+                wishes = (operand.has(RegFlags::TIED) || traits.contains(Traits::COPIES)).then_some((
+                    vreg,
+                    value.home,
+                    value.feeds,
+                ));
                 continue;
             }
             let (is_last, inherited) = (self.values[vreg].cursor == 0, wishes.take());
