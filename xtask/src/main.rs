@@ -32,7 +32,7 @@ enum Command {
     Wast(wast::Args),
     /// Test the compiler on generated inputs
     Fuzz(fuzz::Args),
-    /// Measure Davit against Cranelift and Winch
+    /// Measure Davit against other compilers
     Bench(bench::Args),
     /// Build or download the modules that `bench` measures
     Workloads(workloads::Args),

@@ -148,16 +148,7 @@ impl Object {
     }
 }
 
-/// `number` as C's `%g` prints it, except that a NaN has no sign.
+/// `number` in the fewest digits that tell it from every other, without an exponent.
 pub fn format_number(number: f64) -> String {
-    let trim = |digits: &str| {
-        if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { digits }
-            .to_string()
-    };
-    let scientific = format!("{number:.5e}");
-    match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
-        None => scientific.to_lowercase(),
-        Some((_, power @ -4..6)) => trim(&format!("{number:.*}", (5 - power) as usize)),
-        Some((digits, power)) => format!("{}e{power:+03}", trim(digits)),
-    }
+    if number.is_nan() { "nan".into() } else { number.to_string() }
 }

@@ -103,10 +103,13 @@ fn sample(engine: &str, program: &Path, args: &Args) -> Result<(f64, String)> {
     Ok((ms.with_context(|| format!("{engine} printed no time"))?, String::from_utf8(finished.output)?))
 }
 
-/// Whether two outputs are the same numbers, to the six digits that Lox prints.
+/// Whether two outputs are the same numbers, to the 14 digits that Lua prints.
 fn agree(a: &str, b: &str) -> bool {
     let close = |(a, b): (&str, &str)| {
-        a.parse::<f64>().ok().zip(b.parse::<f64>().ok()).is_some_and(|(a, b)| (a - b).abs() <= 5e-6 * a.abs())
+        a.parse::<f64>()
+            .ok()
+            .zip(b.parse::<f64>().ok())
+            .is_some_and(|(a, b)| (a - b).abs() <= 1e-13 * a.abs())
     };
     a.lines().count() == b.lines().count() && a.lines().zip(b.lines()).all(close)
 }
@@ -116,8 +119,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn outputs_agree_to_six_digits() {
-        assert!(agree("5.70289e+06\n18\n", "5702887\n18.0\n"));
-        assert!(!agree("5.70289e+06\n", "5702987\n") && !agree("1\n", "1\n2\n") && !agree("nil\n", "nil\n"));
+    fn outputs_agree_to_14_digits() {
+        assert!(agree("0.3333333333333333\n18\n", "0.33333333333333\n18.0\n"));
+        assert!(!agree("5702887\n", "5702888\n") && !agree("1\n", "1\n2\n") && !agree("nil\n", "nil\n"));
     }
 }
