@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, IsTerminal};
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use davit_jit_runtime::Options;
 use davit_lox::{Config, Error, Outcome};
 
@@ -74,7 +74,7 @@ fn report(Outcome { result, stats }: Outcome) -> Result<Stats> {
             eprintln!("{error}");
             Err(ExitStatus(status).into())
         }
-        Err((_, Error::Io(error))) => Err(error.into()),
+        Err((_, Error::Io(error))) => Err(error).context("cannot run the script or write its output"),
         Err((_, error)) => Err(error.into()),
     }
 }

@@ -35,7 +35,11 @@ pub enum Program {
 impl Input {
     /// Whether the file is a Lox script, which is compiled while it runs.
     pub fn is_lox(&self) -> bool {
-        self.file.extension().is_some_and(|extension| extension == "lox")
+        self.extension() == "lox"
+    }
+
+    fn extension(&self) -> String {
+        self.file.extension().unwrap_or_default().to_string_lossy().to_lowercase()
     }
 
     /// Compiles a file of any kind with `options`, and keeps only what that cost.
@@ -51,10 +55,10 @@ impl Input {
     pub fn compile(&self, options: Options) -> Result<(Program, Stats)> {
         let options = Options { time_stages: self.stats, ..options };
         let path = &self.file;
-        let compiled = match path.extension().and_then(|extension| extension.to_str()) {
-            Some("wasm") => wasm(&fs_err::read(path)?, options),
-            Some("wat") => wasm(&assemble(path, &read_text(path)?)?, options),
-            Some("ir") => text_ir(&read_text(path)?, options),
+        let compiled = match self.extension().as_str() {
+            "wasm" => wasm(&fs_err::read(path)?, options),
+            "wat" => wasm(&assemble(path, &read_text(path)?)?, options),
+            "ir" => text_ir(&read_text(path)?, options),
             _ => bail!("{} is not a .wasm, .wat, .ir or .lox file", path.display()),
         };
         compiled.with_context(|| path.display().to_string())
@@ -95,7 +99,7 @@ fn cost(start: Instant, jit: &Jit, code: &jit::Module) -> Stats {
 /// The text in `path`, without a byte-order mark.
 pub fn read_text(path: &Path) -> Result<String> {
     let text = fs_err::read_to_string(path)?;
-    Ok(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The tokens of a module or script in Wasm's text format. Any Unicode may appear in names and comments.

@@ -140,7 +140,10 @@ impl Heap {
             return word;
         }
         let index = self.index(word);
-        assert!(old.contains(&index) && word.is_multiple_of(8), "{word:#x} is stale, was shown twice, or is no reference");
+        assert!(
+            old.contains(&index) && word.is_multiple_of(8),
+            "{word:#x} is stale, was shown twice, or is no reference"
+        );
         let header = &self.words[index];
         if header.load(Relaxed) & 1 != 0 {
             let (object, copy) = (self.at(index), &self.words[*end..]);
