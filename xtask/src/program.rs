@@ -96,7 +96,7 @@ fn cost(start: Instant, jit: &Jit, code: &jit::Module) -> Stats {
     stats
 }
 
-/// The text in `path`, without a byte-order mark.
+/// The text in `path`, without a byte-order mark and with LF line ends.
 pub fn read_text(path: &Path) -> Result<String> {
     let text = fs_err::read_to_string(path)?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))

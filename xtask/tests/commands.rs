@@ -98,6 +98,15 @@ fn the_examples_run_in_every_form_and_setting() {
 }
 
 #[test]
+fn line_ends_and_the_case_of_an_extension_change_nothing() {
+    let script = "// two lines\nprint \"a\nb\";\n";
+    let (dos, mac) = (script.replace('\n', "\r\n"), script.replace('\n', "\r"));
+    let folder = Folder::with(&[("DOS.LOX", &dos), ("mac.lox", &mac)]);
+    assert_eq!(folder.output("run DOS.LOX"), "a\nb\n");
+    assert_eq!(folder.output("run mac.lox"), "a\nb\n");
+}
+
+#[test]
 fn arguments_and_results_have_one_notation() {
     let out = Folder::with(&[("f.wat", FUNCTIONS)])
         .output("run f.wat --invoke reverse -- 0xffffffff -5 -nan(0x1) 2 null");
