@@ -93,7 +93,7 @@ impl<'p> Vm<'p> {
         let (action, instance) = (self.action(&op, site, instance)?, instance.object());
         if let Action::AddField(place, shape) = action {
             instance.set_header(Header { shape, ..instance.header() });
-            if place.is_spilled {
+            if place.needs_spill() {
                 self.grow_spill(instance, place.word.into());
             }
         }
@@ -103,17 +103,14 @@ impl<'p> Vm<'p> {
         Ok(())
     }
 
-    /// Makes sure that `instance` has a spill with the word `wanted`, which is at most one past its end.
+    /// Gives `instance` a spill with room from the word `wanted`, at which any that it has ends.
     fn grow_spill(&self, instance: Object, wanted: usize) {
-        let link = instance.get(1).object();
-        if link.shape() != shapes::SPILL || usize::from(link.header().words) <= wanted {
-            let word = |index| match index {
-                1 => instance.class().word(),
-                _ if index < wanted => link.get(index),
-                _ => Word::NIL,
-            };
-            self.heap.store(instance, 1, self.heap.object(shapes::SPILL, (1..2 * wanted).map(word)));
-        }
+        let word = |index| match index {
+            1 => instance.class().word(),
+            _ if index < wanted => instance.get(1).object().get(index),
+            _ => Word::NIL,
+        };
+        self.heap.store(instance, 1, self.heap.object(shapes::SPILL, (1..2 * wanted).map(word)));
     }
 
     /// Finds what the call `op` runs, and completes its `inputs`: the closure, the receiver and `count` arguments.

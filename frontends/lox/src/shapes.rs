@@ -35,6 +35,13 @@ pub struct Place {
     pub is_spilled: bool,
 }
 
+impl Place {
+    /// Whether adding the field needs a new spill. Each has twice the words of the one before.
+    pub fn needs_spill(self) -> bool {
+        self.is_spilled && self.word.is_power_of_two()
+    }
+}
+
 /// What an instruction does with an object of some shape.
 #[derive(Clone, Copy)]
 pub enum Action {

@@ -208,7 +208,7 @@ impl Translator<'_, '_> {
     /// Does the current instruction for an `object` whose shape calls for `action`.
     fn perform(&mut self, action: Action, object: Value) -> Option<Value> {
         Some(match (self.op(), action) {
-            (Op::SetField { .. }, Action::AddField(Place { is_spilled: true, .. }, _)) => self.step(),
+            (Op::SetField { .. }, Action::AddField(place, _)) if place.needs_spill() => self.step(),
             (Op::SetField { src, .. }, Action::Field(place) | Action::AddField(place, _)) => {
                 let (owner, value) = (self.owner(object, place), self.get(src));
                 if let Action::AddField(_, shape) = action {
