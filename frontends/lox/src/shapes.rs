@@ -1,6 +1,6 @@
 //! Shapes: one number in an object's header that tells all that a property access or a call needs to know.
 //!
-//! A closure's shape names its function. A class's stands for a declaration and its superclass's shape, so it
+//! A closure's shape names its function. A class's stands for its name and methods, inherited ones too, so it
 //! fixes which function each method runs. An instance's stands for its class's shape and the fields that it has,
 //! in order. Shapes refer to no object, so neither caches nor compiled code have to be traced for them.
 
@@ -22,7 +22,7 @@ pub const CLOSURES: ShapeId = 6;
 const DEFAULT_ROOM: usize = 4;
 
 /// A method's function, and the word of the class that has its closure.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Method {
     pub function: FunctionId,
     pub word: u16,
@@ -98,6 +98,8 @@ pub struct Shapes {
     functions: u32,
     /// By declaration and superclass.
     classes: HashMap<(u32, Option<ShapeId>), ShapeId>,
+    /// By name, methods and fields, so that deriving classes without end makes no more shapes.
+    layouts: HashMap<(Name, Vec<Method>, Vec<Name>), ShapeId>,
     transitions: HashMap<(ShapeId, Name), ShapeId>,
 }
 
@@ -105,7 +107,13 @@ impl Shapes {
     pub fn new(program: &Program) -> Self {
         let functions = program.functions.len() as u32;
         let shapes = (0..CLOSURES + functions).map(|_| Shape::Fixed).collect();
-        Self { shapes, functions, classes: HashMap::new(), transitions: HashMap::new() }
+        Self {
+            shapes,
+            functions,
+            classes: HashMap::new(),
+            layouts: HashMap::new(),
+            transitions: HashMap::new(),
+        }
     }
 
     pub fn get(&self, shape: ShapeId) -> &Shape {
@@ -121,7 +129,7 @@ impl Shapes {
         if let Some(&known) = self.classes.get(&(index, parent)) {
             return known;
         }
-        let (declaration, shape) = (&program.classes[index as usize], self.shapes.len() as ShapeId);
+        let declaration = &program.classes[index as usize];
         let mut class = parent.and_then(|parent| self.class(parent)).cloned().unwrap_or_default();
         class.name = declaration.name;
         class.fields.extend(&declaration.fields);
@@ -131,7 +139,13 @@ impl Shapes {
             let word = class.methods.len() as u16 + 1;
             class.methods.entry(name).or_insert(Method { function, word }).function = function;
         }
-        self.shapes.extend([Shape::Class(class), Shape::Instance { class: shape, count: 0, last: None }]);
+        let mut methods: Vec<_> = class.methods.values().copied().collect();
+        methods.sort_unstable_by_key(|method| method.word);
+        let shape = *self.layouts.entry((class.name, methods, class.fields.clone())).or_insert_with(|| {
+            let shape = self.shapes.len() as ShapeId;
+            self.shapes.extend([Shape::Class(class), Shape::Instance { class: shape, count: 0, last: None }]);
+            shape
+        });
         self.classes.insert((index, parent), shape);
         shape
     }
@@ -190,5 +204,21 @@ impl Shapes {
             shape = parent;
         }
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_chain_of_subclasses_has_few_shapes() {
+        let program = crate::compiler::compile("class A { m() {} } class B < A { n() {} }").ok().unwrap();
+        let mut shapes = Shapes::new(&program);
+        let base = shapes.declare(&program, 0, None);
+        let derived = shapes.declare(&program, 1, Some(base));
+        assert_ne!(derived, base);
+        assert_eq!(shapes.declare(&program, 1, Some(derived)), derived);
+        assert_ne!(shapes.declare(&program, 1, None), derived);
     }
 }
