@@ -158,9 +158,12 @@ impl Memory {
     #[inline(always)]
     pub fn store(&mut self, body: &Body, here: Block, inst: Value, node: &Node) -> bool {
         let (place, value, access) = (Place::of(body.func(), node), node.args[1], node.access());
+        // A collection may have changed a reference or interior pointer, but not a copy that it does not trace.
+        let may_move = matches!(body.func().ty(value), Type::Ref | Type::Ptr);
         // Memory that could be read may still fault when it is written.
         let is_redundant = self.find(body.flow(), here, place).is_some_and(|earlier| {
             earlier.held.value == value
+                && !may_move
                 && (earlier.held.signed.is_none() || !access.has(MemFlags::TRAPS))
                 && self.is_unchanged(body, place, earlier.event)
         });
