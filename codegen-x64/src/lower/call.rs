@@ -278,11 +278,20 @@ impl Lower<'_> {
         let disturbed = (own - survivors) | (own & passed_in);
         let (saved, lent) =
             if disturbed.is_empty() { Default::default() } else { self.lend_pinned(disturbed) };
+        let mut clobbers = allocatable - survivors;
         if snapshot.is_some() {
             saved.iter().for_each(|&(reg, copy)| self.buffers.snapshot.redirect(reg, copy));
+            // A trap reads the snapshot in mid-call, when the callee may have lent its pinned registers on.
+            for &reg in &convention.pinned {
+                if self.buffers.snapshot.names(reg) {
+                    let copy = self.copy_pinned(reg);
+                    self.buffers.snapshot.redirect(reg, copy);
+                }
+            }
+            clobbers |= allocatable & RegSet::of(&convention.pinned);
         }
 
-        let (defs, clobbers) = (self.landing_registers(convention, &returned), allocatable - survivors);
+        let defs = self.landing_registers(convention, &returned);
         let popped = if convention.callee_pops { param_bytes } else { 0 };
         self.out.clobbered = Some(self.out.clobbered.unwrap_or_default() | clobbers);
         let op = if collects { Op::CallSafepoint } else { Op::Call };
@@ -302,21 +311,15 @@ impl Lower<'_> {
         }
     }
 
+    fn copy_pinned(&mut self, reg: PReg) -> VReg {
+        let ty = if self.out.pinned_refs.contains(reg) { Type::Ref } else { Type::Ptr };
+        self.unary(Op::Mov, 8, ty, Operand::physical(reg))
+    }
+
     /// Saves the `disturbed` pinned registers and puts the arguments in them. Gives the copies, and a bit
     /// for each pinned register, in ascending order, that is not ours during the call.
     fn lend_pinned(&mut self, disturbed: RegSet) -> (SmallVec<[(PReg, VReg); 2]>, u8) {
-        let save = |reg| {
-            (
-                reg,
-                self.unary(
-                    Op::Mov,
-                    8,
-                    if self.out.pinned_refs.contains(reg) { Type::Ref } else { Type::Ptr },
-                    Operand::physical(reg),
-                ),
-            )
-        };
-        let saved = disturbed.iter().map(save).collect();
+        let saved = disturbed.iter().map(|reg| (reg, self.copy_pinned(reg))).collect();
         for &(place, operand) in self.buffers.passed.iter().filter(|entry| disturbed.contains(entry.0.reg()))
         {
             self.out

@@ -40,6 +40,11 @@ impl Buffers {
         inst.operands_as(Role::KEEP, &self.kept)
     }
 
+    /// Whether that snapshot names the pinned register `reg`.
+    pub fn names(&self, reg: PReg) -> bool {
+        self.kept.contains(&Operand::physical(reg))
+    }
+
     /// Makes that snapshot name `copy` in the place of the pinned register `reg`.
     pub fn redirect(&mut self, reg: PReg, copy: VReg) {
         let named = self.kept.iter_mut().filter(|operand| **operand == Operand::physical(reg));
