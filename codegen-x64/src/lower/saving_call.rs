@@ -76,7 +76,9 @@ impl Lower<'_> {
         self.buffers.passed.extend(symbol.is_none().then_some((Passed::Reg(PROBE), callee.operand)));
 
         let regs: SmallVec<_> = self.buffers.passed.iter().map(|entry| entry.0.reg()).collect();
-        let destroyed = ((GENERAL | FLOAT) - convention.survivors()) | RegSet::of(&regs);
+        // A trap reads the snapshot in mid-call, when the callee may have lent its pinned registers on.
+        let lendable = RegSet::of(if snapshot.is_some() { &convention.pinned } else { &[] });
+        let destroyed = ((GENERAL | FLOAT) - convention.survivors()) | RegSet::of(&regs) | lendable;
         self.out.clobbered = Some(self.out.clobbered.unwrap_or_default() | destroyed);
         let def = result.and_then(|_| self.info[inst.index()].vreg.expand());
         let (result, Callee { headroom, collects, .. }) = (def.and(result).map(Passed::reg), callee);
