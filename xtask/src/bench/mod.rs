@@ -34,13 +34,14 @@ use self::engine::Engine;
 use self::figure::Figure;
 use self::report::Report;
 use crate::settings::Settings;
+use crate::workloads::Platform::{Wasi, WasiSimd};
 use crate::workloads::{OTHER_PROGRAMS, PROGRAMS};
 
 /// The options of `bench`.
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 pub struct Args {
-    /// programs, others, large, latency, growth, guards, lox, or a folder of modules [default: every suite]
+    /// programs, others, simd, large, latency, growth, guards, lox, or a folder of modules [default: every suite]
     #[arg(value_name = "SUITE")]
     suites: Vec<String>,
     /// Exit with status 1 if a target is missed
@@ -114,8 +115,9 @@ struct Suite {
 }
 
 const SUITES: &[Suite] = &[
-    Suite { name: "programs", run: |args, report| programs::run(PROGRAMS, args, report) },
-    Suite { name: "others", run: |args, report| programs::run(OTHER_PROGRAMS, args, report) },
+    Suite { name: "programs", run: |args, report| programs::run(PROGRAMS, Wasi, args, report) },
+    Suite { name: "others", run: |args, report| programs::run(OTHER_PROGRAMS, Wasi, args, report) },
+    Suite { name: "simd", run: |args, report| programs::run(PROGRAMS, WasiSimd, args, report) },
     Suite { name: "large", run: large::run },
     Suite { name: "latency", run: latency::run },
     Suite { name: "growth", run: growth::run },

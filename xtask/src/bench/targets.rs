@@ -17,6 +17,8 @@ const TARGETS: &[Target] = &[
     target("programs", Davit, TwoThreads, Module("sqlite"), AtLeast(1.7)),
     target("programs", DavitO0, CompileSpeed, Mean, AtLeast(15.0)),
     target("programs", DavitO0, CodeSpeed, Mean, AtLeast(0.85)),
+    target("simd", Davit, CompileSpeed, Mean, AtLeast(6.0)),
+    target("simd", Davit, CodeSpeed, Mean, AtLeast(1.0)),
     target("large", Davit, CompileSpeed, Mean, AtLeast(10.0)),
     target("large", Davit, CompileSpeed, Every, AtLeast(7.0)),
     target("large", Davit, TwoThreads, Mean, AtLeast(1.8)),

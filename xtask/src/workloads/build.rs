@@ -19,10 +19,12 @@ use crate::tool::{CARGO, CLANG};
 const COMMON_FLAGS: &str = "-O2 -ffp-contract=off -DNDEBUG -w -Iheaders";
 
 /// What a program is compiled for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Platform {
     /// A Wasm 2.0 module without SIMD.
     Wasi,
+    /// A module with the 128-bit vectors that clang's vectorizers make.
+    WasiSimd,
     /// An executable for this machine.
     Native,
 }
@@ -32,21 +34,26 @@ impl Platform {
     pub fn output(self, program: &Program) -> PathBuf {
         output_folder().join(match self {
             Self::Wasi => format!("programs/{}.wasm", program.name),
+            Self::WasiSimd => format!("simd/{}.wasm", program.name),
             Self::Native => format!("native/{}", program.name),
         })
     }
 
-    fn compile_flags(self) -> &'static str {
+    fn compile_flags(self) -> &'static [&'static str] {
+        const WASI: &str = "--target=wasm32-wasi -mbulk-memory -msign-ext -mnontrapping-fptoint";
         match self {
-            Self::Wasi => "--target=wasm32-wasi -mbulk-memory -msign-ext -mnontrapping-fptoint",
-            Self::Native => "",
+            Self::Wasi => &[WASI],
+            Self::WasiSimd => &[WASI, "-msimd128"],
+            Self::Native => &[],
         }
     }
 
     fn link_flags(self) -> &'static str {
         match self {
             // No `-O`: with it clang would also run wasm-opt wherever that is installed.
-            Self::Wasi => "--target=wasm32-wasi -Wl,--strip-debug,--stack-first,-z,stack-size=1048576",
+            Self::Wasi | Self::WasiSimd => {
+                "--target=wasm32-wasi -Wl,--strip-debug,--stack-first,-z,stack-size=1048576"
+            }
             Self::Native => "-lm",
         }
     }
@@ -62,7 +69,8 @@ pub fn build(program: &Program, platform: Platform, extra_flags: &[String]) -> R
     let file_name = output.file_name().expect("an output is a file");
 
     let mut plan = Plan::lay_out(program, scratch)?;
-    plan.flags.extend(platform.compile_flags().split_whitespace().map(String::from));
+    plan.flags
+        .extend(platform.compile_flags().iter().flat_map(|flags| flags.split_whitespace()).map(String::from));
     plan.flags.extend_from_slice(extra_flags);
     CLANG.run(scratch, |clang| clang.arg("--version"))?;
     let advice =

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use self::build::Platform;
+pub use self::build::Platform;
 pub use self::large::LARGE_MODULES;
 pub use self::recipes::{OTHER_PROGRAMS, PROGRAMS, Program};
 pub use self::shapes::{Form, SHAPES, Shape};
@@ -30,6 +30,9 @@ pub struct Args {
     /// Build the programs as native executables instead, from the same C
     #[arg(long)]
     native: bool,
+    /// Build the programs with `-msimd128` instead, as `bench simd` measures them
+    #[arg(long, conflicts_with_all = ["native", "sizes"])]
+    simd: bool,
     /// An extra flag for clang, such as `--cflag=-fno-vectorize`
     #[arg(long = "cflag", value_name = "FLAG", allow_hyphen_values = true)]
     cflags: Vec<String>,
@@ -41,10 +44,10 @@ pub struct Args {
 
 /// Makes the named workloads and prints their paths, one a line.
 pub fn run(args: Args) -> Result<()> {
-    let (platform, large, shapes) = if args.native {
-        (Platform::Native, &[][..], &[][..])
-    } else {
-        (Platform::Wasi, LARGE_MODULES, SHAPES)
+    let (platform, large, shapes) = match (args.native, args.simd) {
+        (true, _) => (Platform::Native, &[][..], &[][..]),
+        (_, true) => (Platform::WasiSimd, &[][..], &[][..]),
+        _ => (Platform::Wasi, LARGE_MODULES, SHAPES),
     };
     let known = all_programs().map(|p| p.name).chain(large.iter().map(|m| m.name));
     let known: Vec<_> = known.chain(shapes.iter().map(|shape| shape.name)).collect();
@@ -72,12 +75,13 @@ fn all_programs() -> impl Iterator<Item = &'static Program> {
 }
 
 impl Program {
-    /// The program's module: a prebuilt one from `../shared/workloads` beside the checkout
-    /// if there is one, and otherwise our own build, which is made on first use.
-    pub fn module(&self) -> Result<PathBuf> {
+    /// The program's module, which is built on first use. For plain WASI, a prebuilt one in
+    /// `../shared/workloads` beside the checkout comes first.
+    pub fn module(&self, platform: Platform) -> Result<PathBuf> {
         let prebuilt = checkout().join(format!("../shared/workloads/{}.wasm", self.name));
-        let existing = [prebuilt, Platform::Wasi.output(self)].into_iter().find(|path| path.is_file());
-        existing.map_or_else(|| build::build(self, Platform::Wasi, &[]), Ok)
+        let prebuilt = (platform == Platform::Wasi).then_some(prebuilt);
+        let existing = prebuilt.into_iter().chain([platform.output(self)]).find(|path| path.is_file());
+        existing.map_or_else(|| build::build(self, platform, &[]), Ok)
     }
 }
 

@@ -33,7 +33,7 @@ impl Library {
     }
 }
 
-/// The `programs` suite.
+/// The `programs` and `simd` suites.
 pub const PROGRAMS: &[Program] = &[
     Program {
         name: "sqlite",
