@@ -18,6 +18,9 @@ pub struct Code {
     pub relocs: Vec<Reloc>,
     /// The shape of the frame, and the places that trap or call.
     pub frames: FrameTable,
+    /// With [`Target::debug_info`](crate::Target::debug_info): each offset at which the source position
+    /// changes, in ascending order.
+    pub positions: Vec<(u32, SourcePos)>,
 }
 
 /// Something outside the function that its code refers to.
@@ -72,7 +75,8 @@ pub struct Site {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FrameTable {
     /// Each offset at which the depth changes, in ascending order, with the new depth. It starts as 0.
-    /// Epilogues, which neither fault nor call, are left out.
+    /// Epilogues, which neither fault nor call, are left out unless the target asks for debug information.
+    /// A saved register is in its place whenever the depth reaches that.
     pub steps: Vec<(u32, u32)>,
     /// The sites, in ascending order.
     pub sites: Vec<Site>,

@@ -30,13 +30,21 @@ pub struct Target {
     pub cpu: Cpu,
     /// Whether every function keeps a chain of frame pointers in `rbp`, for tools that need one.
     pub frame_pointers: bool,
+    /// Whether code comes with what debuggers and profilers need: [`Code::positions`](crate::Code::positions),
+    /// and frame steps that are exact in epilogues too.
+    pub debug_info: bool,
     conventions: Vec<Convention>,
 }
 
 impl Target {
     /// A target with the conventions [`CallConv::FAST`] and [`CallConv::C`].
     pub fn new(cpu: Cpu) -> Self {
-        Self { cpu, frame_pointers: false, conventions: vec![Convention::fast(), Convention::system_v()] }
+        Self {
+            cpu,
+            frame_pointers: false,
+            debug_info: false,
+            conventions: vec![Convention::fast(), Convention::system_v()],
+        }
     }
 
     /// Gives `convention` a number for signatures to name. An equal one keeps the number that it has.

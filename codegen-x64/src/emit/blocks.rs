@@ -52,7 +52,7 @@ impl Emitter<'_> {
                 self.copy(*copy, func.descriptor(inst).flags == FlagsEffect::Reads);
                 moves = rest;
             }
-            self.note(|listing| listing.inst(inst).to_string());
+            self.start(inst);
             if position + 1 != span.end {
                 self.instruction(inst, data);
             }

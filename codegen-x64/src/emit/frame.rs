@@ -114,9 +114,12 @@ impl Emitter<'_> {
             self.pop(reg);
         }
         self.ret();
-        // Nothing in an epilogue faults or calls, so no frame is ever walked from there.
-        self.b.steps.truncate(steps);
-        self.depth = depth;
+        // Nothing in an epilogue faults or calls, so only a debugger walks a frame from there.
+        if !self.lowered.debug_info {
+            self.b.steps.truncate(steps);
+            self.depth = depth;
+        }
+        self.set_depth(depth);
     }
 
     fn ret(&mut self) {

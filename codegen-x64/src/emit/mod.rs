@@ -41,6 +41,7 @@ pub(crate) struct Buffers {
     pool: IndexMap<(u8, u128), Label, foldhash::fast::FixedState>,
     steps: Vec<(Mark, u32)>,
     notes: Vec<(Mark, String)>,
+    positions: Vec<(Mark, SourcePos)>,
     exits: exits::Buffers,
     /// The calls still to be emitted out of line, each with its label and the label to come back to.
     saving_calls: Vec<(Inst, Label, Label)>,
@@ -62,6 +63,7 @@ impl Default for Buffers {
             pool: IndexMap::default(),
             steps: Vec::new(),
             notes: Vec::new(),
+            positions: Vec::new(),
             exits: Default::default(),
             saving_calls: Vec::new(),
         }
@@ -75,6 +77,8 @@ struct Emitter<'a> {
     b: &'a mut Buffers,
     code: &'a mut Code,
     annotate: bool,
+    /// Whether annotations or positions are wanted.
+    is_watched: bool,
     /// The distance from the stack pointer to the return address.
     depth: u32,
     /// The shared epilogue, once there is one.
@@ -112,6 +116,7 @@ pub(crate) fn emit(
         b,
         code,
         annotate,
+        is_watched: annotate || lowered.debug_info,
         depth: 0,
         epilogue: None,
         copy_budget: 0,
@@ -132,6 +137,8 @@ pub(crate) fn emit(
     code.frames.managed.iter_mut().for_each(|tables| exits::settle(tables, &layout, first_stub));
     code.frames.steps.clear();
     code.frames.steps.extend(b.steps.iter().map(|&(mark, depth)| (layout.of_mark(mark), depth)));
+    code.positions.clear();
+    code.positions.extend(b.positions.drain(..).map(|(mark, position)| (layout.of_mark(mark), position)));
     annotations
         .into_iter()
         .for_each(|list| list.extend(b.notes.drain(..).map(|(mark, text)| (layout.of_mark(mark), text))));
@@ -147,6 +154,23 @@ impl<'a> Emitter<'a> {
     fn note(&mut self, text: impl FnOnce(Listing<'a>) -> String) {
         if self.annotate {
             self.b.notes.push((self.b.asm.mark(), text(self.listing())));
+        }
+    }
+
+    /// Records that the code of `inst` starts here.
+    #[inline]
+    fn start(&mut self, inst: Inst) {
+        if self.is_watched {
+            self.note(|listing| listing.inst(inst).to_string());
+            self.note_position(SourcePos(self.func.insts[inst].origin));
+        }
+    }
+
+    fn note_position(&mut self, position: SourcePos) {
+        if self.lowered.debug_info && self.b.positions.last().is_none_or(|last| last.1 != position) {
+            let mark = self.b.asm.mark();
+            self.b.positions.pop_if(|last| last.0 == mark);
+            self.b.positions.push((mark, position));
         }
     }
 
@@ -168,6 +192,7 @@ impl<'a> Emitter<'a> {
             let (label, site, depth) = self.b.traps[index];
             self.b.asm.bind(label);
             self.set_depth(depth);
+            self.note_position(site.position);
             self.code.frames.sites.push(Site { offset: self.b.asm.offset(), ..site });
             self.b.asm.plain(Form::Ud2, 8, 0);
         }

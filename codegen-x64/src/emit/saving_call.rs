@@ -32,7 +32,7 @@ impl Emitter<'_> {
             let (inst, away, back) = self.b.saving_calls[index];
             self.b.asm.bind(away);
             self.set_depth(self.b.frame.depth);
-            self.note(|listing| listing.inst(inst).to_string());
+            self.start(inst);
             self.saving_call(inst);
             self.b.asm.jump(None, back);
         }

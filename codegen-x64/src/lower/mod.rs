@@ -33,6 +33,7 @@ pub(crate) struct Lowered {
     pub machine: Machine,
     pub cpu: Cpu,
     pub frame_pointer: bool,
+    pub debug_info: bool,
     pub slots: Vec<SlotData>,
     /// The most stack that one call's arguments and results take.
     pub outgoing: u32,
@@ -70,6 +71,7 @@ impl Default for Lowered {
             },
             cpu: Cpu::V2,
             frame_pointer: false,
+            debug_info: false,
             slots: Vec::new(),
             outgoing: 0,
             popped: 0,
@@ -137,6 +139,7 @@ pub(crate) fn lower(
     out.lir.descriptors = descriptors(target.cpu);
     out.machine = call::machine(target, convention);
     (out.cpu, out.frame_pointer, out.outgoing, out.clobbered) = (target.cpu, target.frame_pointers, 0, None);
+    out.debug_info = target.debug_info;
     out.slots.clear();
     out.slots.extend(func.slots.values());
     out.switches.clear();
