@@ -65,6 +65,22 @@ pub enum FlagsEffect {
     Invalidates,
     /// Reads them and leaves them alone. Only other readers stand between it and what set them.
     Reads,
+    /// Reads them and then sets them, as an addition with carry does.
+    Updates,
+}
+
+impl FlagsEffect {
+    /// Whether the instruction needs the flags as they are, so that moves before it must keep them.
+    #[inline]
+    pub const fn reads(self) -> bool {
+        matches!(self, Self::Reads | Self::Updates)
+    }
+
+    /// Whether the flags may differ after the instruction.
+    #[inline]
+    pub const fn writes(self) -> bool {
+        !matches!(self, Self::None | Self::Reads)
+    }
 }
 
 bitflags::bitflags! {

@@ -45,7 +45,9 @@ impl<'a> Listing<'a> {
             fmt::from_fn(move |f| match location {
                 Location::Reg(reg) => f.write_str(self.name(reg)),
                 Location::Slot(offset) => write!(f, "spill+{offset}"),
-                Location::Constant(vreg) => write!(f, "{:#x}", self.func.constant_of(vreg).unwrap_or(0)),
+                Location::Constant(vreg) => {
+                    write!(f, "{:#x}", self.func.vector_constant_of(vreg).unwrap_or(0))
+                }
             })
         };
         let arrow = if copy.swap { "<->" } else { "<-" };
@@ -57,7 +59,7 @@ impl<'a> Listing<'a> {
     }
 
     fn vreg(self, vreg: VReg) -> impl Display + 'a {
-        fmt::from_fn(move |f| match self.func.constant_of(vreg) {
+        fmt::from_fn(move |f| match self.func.vector_constant_of(vreg) {
             Some(bits) => write!(f, "{vreg}={bits:#x}"),
             None => write!(f, "{vreg}"),
         })
@@ -97,6 +99,7 @@ impl<'a> Listing<'a> {
             OperandKind::Table => write!(f, "table{payload}"),
             OperandKind::Symbol => write!(f, "symbol{}", payload as i32),
             OperandKind::Clobbers => write!(f, "clobbers({payload:#x})"),
+            OperandKind::Shuffle => write!(f, "shuffle({payload:#x})"),
             OperandKind::Address | OperandKind::None => f.write_str("0"),
         }
     }

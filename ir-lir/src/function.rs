@@ -216,11 +216,30 @@ impl Function {
     /// A new virtual register that always holds `bits`, extended with zeros.
     #[inline]
     pub fn constant(&mut self, class: RegClass, bytes: u8, bits: u64) -> VReg {
+        let constant = self.wide.len() as u32;
         self.wide.push(bits);
-        self.vregs.push(VRegData { class, bytes, traced: false, constant: self.wide.len() as u32 - 1 })
+        if bytes == 16 {
+            self.wide.push(0);
+        }
+        self.vregs.push(VRegData { class, bytes, traced: false, constant })
     }
 
-    /// The bits of `vreg`, if it is a constant.
+    /// A new virtual register of 16 bytes that always holds `bits`.
+    pub fn vector_constant(&mut self, bits: u128) -> VReg {
+        let vreg = self.constant(RegClass::Float, 16, bits as u64);
+        self.wide[self.vregs[vreg].constant as usize + 1] = (bits >> 64) as u64;
+        vreg
+    }
+
+    /// All the bits of `vreg`, if it is a constant.
+    #[inline]
+    pub fn vector_constant_of(&self, vreg: VReg) -> Option<u128> {
+        let (low, data) = (self.constant_of(vreg)?, self.vregs[vreg]);
+        let high = if data.bytes == 16 { *self.wide.get(data.constant as usize + 1)? } else { 0 };
+        Some(u128::from(high) << 64 | u128::from(low))
+    }
+
+    /// The low 64 bits of `vreg`, if it is a constant.
     #[inline]
     pub fn constant_of(&self, vreg: VReg) -> Option<u64> {
         self.wide.get(self.vregs[vreg].constant as usize).copied()

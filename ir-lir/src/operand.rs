@@ -26,6 +26,8 @@ pub enum OperandKind {
     Address,
     /// The registers that the instruction destroys: the set.
     Clobbers,
+    /// Which lane goes where: the mask, in the target's encoding.
+    Shuffle,
     /// The absent base of an address.
     None,
 }
@@ -120,6 +122,12 @@ impl Operand {
     #[inline]
     pub const fn imm(value: i32) -> Self {
         Self::new(OperandKind::Imm, value as u32)
+    }
+
+    /// A shuffle mask.
+    #[inline]
+    pub const fn shuffle(mask: u32) -> Self {
+        Self::new(OperandKind::Shuffle, mask)
     }
 
     /// The registers that the instruction destroys.
