@@ -32,6 +32,10 @@ pub enum Symbol {
     MemMove,
     /// C's `memset`.
     MemSet,
+    /// C's `fmaf`, for a processor without the instruction.
+    FmaF32,
+    /// C's `fma`, likewise.
+    FmaF64,
     /// The runtime's gate for exits: see [`ManagedTables`].
     Exit,
 }

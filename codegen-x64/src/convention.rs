@@ -6,7 +6,7 @@ use davit_ir_core::{Signature, Type};
 use davit_ir_lir::{PReg, RegSet};
 
 /// How a function is called. The stack is 16-byte aligned at every call, and values that get no
-/// register take 8 bytes of it each, in order.
+/// register take 8 bytes of it each, in order; a vector takes an aligned 16.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Convention {
     /// General registers that hold the first parameters, which must be 64 bits wide, from entry to return.
@@ -20,9 +20,12 @@ pub struct Convention {
     pub preserved: RegSet,
     /// Whether the callee removes its stack arguments.
     pub callee_pops: bool,
+    /// Whether a tail call may pass other values in the pinned registers. Every caller then restores its own.
+    pub repins: bool,
     /// Whether C's rules hold. The upper half of a register that passes an `i32` is then unspecified,
     /// where otherwise it is zero; `i8` and `i16` are passed extended with zeros, as unsigned types are;
-    /// and results are returned as a struct with 8 bytes for each, so more than two go through a pointer.
+    /// and results are returned as a struct with 8 bytes for each, so more than two, or a vector with
+    /// another, go through a pointer.
     pub foreign: bool,
     /// How many bytes of stack a caller makes sure are there before it calls a function that was not
     /// compiled with it, so that an overflow is a trap in compiled code and not a crash in the callee.
@@ -50,6 +53,7 @@ impl Convention {
             results: [vec![RAX, RDX], vec![xmm(0), xmm(1)]],
             preserved: RegSet::of(&[RBX, RBP, R12, R13, R14, R15]),
             callee_pops: false,
+            repins: false,
             foreign: true,
             headroom: 32 << 10,
         }
@@ -84,7 +88,7 @@ impl Convention {
 
     /// The registers that a call leaves alone.
     pub fn survivors(&self) -> RegSet {
-        self.preserved | RegSet::of(&self.pinned)
+        if self.repins { self.preserved } else { self.preserved | RegSet::of(&self.pinned) }
     }
 
     pub(crate) fn check(&self) -> Result<(), CodegenError> {
@@ -117,9 +121,10 @@ impl Convention {
 
     /// Whether `results` are written through a pointer, which is passed first and returned.
     pub(crate) fn returns_in_memory(&self, results: &[Type]) -> bool {
-        let floats = || results.iter().filter(|ty| ty.is_float()).count();
+        let floats = || results.iter().filter(|ty| ty.is_float_or_vector()).count();
         self.foreign
             && (results.len() > 2
+                || results.len() == 2 && results.contains(&Type::V128)
                 || floats() > self.results[1].len()
                 || results.len() - floats() > self.results[0].len())
     }
@@ -191,11 +196,12 @@ impl<'a> Assigner<'a> {
     pub fn next(&mut self, ty: Type) -> Passed {
         if let Some(&reg) = self.pinned.split_off_first() {
             Passed::Pinned(reg)
-        } else if let Some(&reg) = self.regs[usize::from(ty.is_float())].split_off_first() {
+        } else if let Some(&reg) = self.regs[usize::from(ty.is_float_or_vector())].split_off_first() {
             Passed::Reg(reg)
         } else {
-            self.offset += 8;
-            Passed::Stack(self.offset - 8)
+            let bytes = ty.bytes().max(8);
+            self.offset = ((self.offset + bytes - 1) & !(bytes - 1)) + bytes;
+            Passed::Stack(self.offset - bytes)
         }
     }
 

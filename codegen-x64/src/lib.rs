@@ -31,6 +31,7 @@ mod opcodes;
 pub mod registers;
 pub mod tables;
 mod target;
+mod vector_instructions;
 
 pub use code::{Code, FrameTable, Reloc, RelocKind, Site, Symbol};
 pub use convention::{Convention, Passed, Places};

@@ -6,6 +6,7 @@
 use crate::Cpu;
 use crate::encode::{Cond, Form};
 use crate::registers::{RAX, RCX, RDX};
+use crate::vector_instructions::with_vector_instructions;
 use davit_ir_lir::{Descriptor, FlagsEffect, RegClass, Role, Traits};
 
 /// How an opcode's operands map onto instruction forms.
@@ -23,6 +24,14 @@ pub(crate) enum Pattern {
     InPlace(Form),
     /// `def, first, r/m`, with the variant as the immediate if there is one.
     Ternary(Form),
+    /// `def, first, r/m, imm`.
+    TernaryImm(Form),
+    /// `def, source, count` for a vector.
+    LaneShift(Form),
+    /// `def, value, memory`, locked; or `memory, value or imm` if there is a second form, for an immediate.
+    Locked(Form, Option<Form>),
+    /// `def, value, memory, temporary`: a loop of `cmpxchg` around the form.
+    Fetch(Form),
     /// `def, r/m, count`.
     Counted(Form),
     /// `def, source` for a float operation that keeps the rest of its destination.
@@ -40,9 +49,10 @@ const TIED_REG: [Role; 3] = [DEF.tied(), USE.tied(), USE];
 const TIED_CL: [Role; 3] = [DEF.tied(), USE.tied(), USE.fixed(RCX)];
 const WIDE: [Role; 4] = [DEF.fixed(RAX), DEF.fixed(RDX), USE.fixed(RAX), ANY];
 const DIVIDE: [Role; 4] = [DEF.fixed(RAX), DEF.fixed(RDX).early(), USE.fixed(RAX), ANY];
+const FETCH: [Role; 4] = [DEF.fixed(RAX).early(), USE, USE, TEMP];
 
 macro_rules! opcodes {
-    ($($name:ident $text:literal $roles:expr $(=> $avx:expr)?, $flags:ident [$($trait:ident)*] $pattern:expr;)*) => {
+    ($($name:ident $text:tt $roles:expr $(=> $avx:expr)?, $flags:ident [$($trait:ident)*] $pattern:expr;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[repr(u16)]
         pub(crate) enum Op { $($name),* }
@@ -64,7 +74,27 @@ macro_rules! opcodes {
     };
 }
 
-opcodes! {
+macro_rules! opcodes_and_vectors {
+    (
+        { $($rows:tt)* }
+        commuting: $($c:ident $cm:ident),*; binary: $($b:ident $bm:ident),*; binary_imm: $($i:ident $im:ident),*;
+        unary: $($u:ident $um:ident),*; unary_imm: $($v:ident $vm:ident),*;
+        shift: $($s:ident $sm:ident),*; signs: $($g:ident $gm:ident),*;
+    ) => {
+        opcodes! {
+            $($rows)*
+            $($c { stringify!($cm) } TIED => [DEF, USE, ANY], None [COMMUTES COPIES] Ternary(F::$c);)*
+            $($b { stringify!($bm) } TIED => [DEF, USE, ANY], None [COPIES] Ternary(F::$b);)*
+            $($i { stringify!($im) } TIED => [DEF, USE, ANY], None [COPIES] TernaryImm(F::$i);)*
+            $($u { stringify!($um) } [DEF, ANY], None [COPIES] Pair(F::$u);)*
+            $($v { stringify!($vm) } [DEF, ANY, USE], None [COPIES] PairImm(F::$v);)*
+            $($s { concat!(stringify!($sm), "_imm") } TIED_REG => [DEF, USE, USE], None [COPIES] LaneShift(F::$s);)*
+            $($g { stringify!($gm) } [DEF, USE], None [] Pair(F::$g);)*
+        }
+    };
+}
+
+with_vector_instructions!(opcodes_and_vectors {
     // A copy or load; the definition may be a pinned register.
     Mov       "mov"       [DEF, ANY], None [COPIES] Special;
     // For extensions, the size is the source's.
@@ -78,6 +108,8 @@ opcodes! {
     Add       "add"       TIED, Invalidates [COMMUTES UNTIES] Special;
     AddFlags  "add_flags" TIED, Sets [COMMUTES] Binary(F::Add, F::AddImm);
     Sub       "sub"       TIED, Sets [] Binary(F::Sub, F::SubImm);
+    Adc       "adc"       TIED, Updates [COMMUTES] Binary(F::Adc, F::AdcImm);
+    Sbb       "sbb"       TIED, Updates [] Binary(F::Sbb, F::SbbImm);
     And       "and"       TIED, Sets [COMMUTES] Binary(F::And, F::AndImm);
     Or        "or"        TIED, Sets [COMMUTES] Binary(F::Or, F::OrImm);
     Xor       "xor"       TIED, Sets [COMMUTES] Binary(F::Xor, F::XorImm);
@@ -121,10 +153,25 @@ opcodes! {
     OrTo      "or_to"     [USE, USE], Invalidates [ESSENTIAL] Update(F::OrTo, F::OrImm);
     XorTo     "xor_to"    [USE, USE], Invalidates [ESSENTIAL] Update(F::XorTo, F::XorImm);
 
+    AtomicLoad "atomic_load" [DEF, USE], None [ESSENTIAL] Special;
+    Xchg      "xchg"      TIED_REG, None [ESSENTIAL] Locked(F::Xchg, None);
+    Xadd      "xadd"      TIED_REG, Invalidates [ESSENTIAL] Locked(F::Xadd, None);
+    // The old value, the expected one, the new one, and the memory.
+    Cmpxchg   "cmpxchg"   [DEF.fixed(RAX), USE.fixed(RAX), USE, USE], Invalidates [ESSENTIAL] Special;
+    LockAdd   "lock_add"  [USE, USE], Invalidates [ESSENTIAL] Locked(F::AddTo, Some(F::AddImm));
+    LockSub   "lock_sub"  [USE, USE], Invalidates [ESSENTIAL] Locked(F::SubTo, Some(F::SubImm));
+    LockAnd   "lock_and"  [USE, USE], Invalidates [ESSENTIAL] Locked(F::AndTo, Some(F::AndImm));
+    LockOr    "lock_or"   [USE, USE], Invalidates [ESSENTIAL] Locked(F::OrTo, Some(F::OrImm));
+    LockXor   "lock_xor"  [USE, USE], Invalidates [ESSENTIAL] Locked(F::XorTo, Some(F::XorImm));
+    FetchAnd  "fetch_and" FETCH, Invalidates [ESSENTIAL] Fetch(F::And);
+    FetchOr   "fetch_or"  FETCH, Invalidates [ESSENTIAL] Fetch(F::Or);
+    FetchXor  "fetch_xor" FETCH, Invalidates [ESSENTIAL] Fetch(F::Xor);
+    Fence     "fence"     [], Invalidates [ESSENTIAL] Special;
+
     Cmp       "cmp"       [USE, ANY], Invalidates [] Pair(F::Cmp);
     CmpImm    "cmp"       [ANY, USE], Invalidates [] Special;
     Test      "test"      [ANY, USE], Invalidates [] Update(F::Test, F::TestImm);
-    Bt        "bt"        [USE, USE], Invalidates [] Update(F::Bt, F::Bt);
+    Bt        "bt"        [USE, USE], Invalidates [] Update(F::Bt, F::BtImm);
     // These have a `Test` as their variant.
     Set       "set"       [DEF], Reads [] Special;
     Cmov      "cmov"      TIED, Reads [] Special;
@@ -133,7 +180,7 @@ opcodes! {
     Branch    "branch"    [], Reads [ESSENTIAL ENDS] Special;
 
     // A size of 16 moves the whole register.
-    FLoad     "fload"     [DEF, USE], None [] Special;
+    FLoad     "fload"     [DEF, USE], None [COPIES] Special;
     FStore    "fstore"    [USE, USE], None [ESSENTIAL] Special;
     ToXmm     "to_xmm"    [DEF, ANY], None [] Pair(F::ToXmm);
     FromXmm   "from_xmm"  [DEF, USE], None [] Update(F::FromXmm, F::FromXmm);
@@ -161,6 +208,18 @@ opcodes! {
     FToSSat   "ftos_sat"  [DEF, USE], Invalidates [] Special;
     FToU64Sat "ftou_sat"  [DEF, USE], Invalidates [] Special;
 
+    // The sum, the addend, and the factors.
+    Fma       "fma"       [DEF.tied(), USE.tied(), USE, ANY], None [] Special;
+
+    // For these, the size is the lane's.
+    Pinsr     "pinsr"     TIED => [DEF, USE, ANY], None [COPIES] TernaryImm(F::Pinsr);
+    Pextr     "pextr"     [DEF, USE, USE], None [] Special;
+    PextrTo   "pextr_to"  [USE, USE, USE], None [ESSENTIAL] Special;
+    Broadcast "broadcast" [DEF, ANY], None [COPIES] Pair(F::Broadcast);
+    Ptest     "ptest"     [USE, ANY], Invalidates [] Pair(F::Ptest);
+    // The bytes of the second source where the last operand's have their top bit set, and else the first's.
+    Pblendvb  "pblendvb"  [DEF, USE, ANY, USE], None [COPIES] Special;
+
     // Defines the parameters that arrive in registers.
     Entry     "entry"     [], None [ESSENTIAL] Special;
     // Touches each page of so many bytes below the stack pointer.
@@ -183,7 +242,9 @@ opcodes! {
     Jump      "jump"      [], None [ESSENTIAL ENDS] Special;
     Switch    "switch"    [USE, USE, TEMP, TEMP], Invalidates [ESSENTIAL ENDS] Special;
     Ret       "ret"       [], Invalidates [ESSENTIAL ENDS] Special;
-}
+    // The callee, the bytes of its stack arguments, how many of those it pops, and the other arguments.
+    TailCall  "tail_call" [USE, USE, USE], Invalidates [ESSENTIAL ENDS] Special;
+});
 
 /// The descriptor table for `cpu`.
 pub(crate) fn descriptors(cpu: Cpu) -> &'static [Descriptor] {
@@ -228,6 +289,10 @@ pub(crate) const ALWAYS: u8 = u8::MAX;
 pub(crate) const OUTGOING: u32 = u32::MAX;
 /// The slot operand for those that the function's caller passes.
 pub(crate) const INCOMING: u32 = u32::MAX - 1;
-/// The symbol operands for `memmove` and `memset`. Others are function numbers.
+/// Where a tail call's stack arguments start in that slot, above room for the return address.
+pub(crate) const TAIL_ARGUMENTS: u32 = 16;
+/// The symbol operands for functions of the C library. Others are function numbers.
 pub(crate) const MEMMOVE: u32 = u32::MAX;
 pub(crate) const MEMSET: u32 = u32::MAX - 1;
+pub(crate) const FMA_F32: u32 = u32::MAX - 2;
+pub(crate) const FMA_F64: u32 = u32::MAX - 3;

@@ -28,6 +28,9 @@ pub struct Signature {
     pub results: SmallVec<[Type; 16]>,
     /// How they are passed.
     pub conv: CallConv,
+    /// Whether the callee is a C function that ends in `...`. The parameters are then those of one call, after
+    /// C's promotions.
+    pub variadic: bool,
 }
 
 impl Signature {
@@ -37,6 +40,7 @@ impl Signature {
             params: params.into_iter().collect(),
             results: results.into_iter().collect(),
             conv: CallConv::FAST,
+            variadic: false,
         }
     }
 
@@ -44,6 +48,28 @@ impl Signature {
     pub fn with_conv(self, conv: CallConv) -> Self {
         Self { conv, ..self }
     }
+
+    /// This signature for one call of a [variadic](Self::variadic) function, in the C convention.
+    pub fn variadic(self) -> Self {
+        Self { conv: CallConv::C, variadic: true, ..self }
+    }
+
+    /// How many [words](Type::words) the parameters take.
+    #[inline]
+    pub fn param_words(&self) -> usize {
+        word_count(&self.params)
+    }
+
+    /// How many [words](Type::words) the results take.
+    #[inline]
+    pub fn result_words(&self) -> usize {
+        word_count(&self.results)
+    }
+}
+
+#[inline]
+fn word_count(types: &[Type]) -> usize {
+    types.len() + types.iter().filter(|&&ty| ty == Type::V128).count()
 }
 
 /// Where a function's code comes from.

@@ -7,11 +7,21 @@ use crate::{Class, Node, Opcode, Shape, TrapCode, Type};
 /// Operands and results are extended with zeros; the second result is 0 where there is none.
 ///
 /// # Panics
-/// If `node` is not arithmetic, a comparison, a select, a conversion, tagging or `ptr_add`.
+/// If `node` is not scalar arithmetic, a comparison, a select, a conversion, tagging or `ptr_add`. For vectors,
+/// see [`eval_vector`](crate::eval_vector).
 pub fn eval(node: &Node, from: Type, [a, b, c]: [u64; 3]) -> Result<[u64; 2], TrapCode> {
     let (op, ty) = (node.op, node.ty);
     let bits = match op.shape() {
-        Shape::Flagged => return Ok(flagged(op, ty, a, b)),
+        Shape::Flagged | Shape::Carrying => return Ok(flagged(op, ty, a, b, c & 1)),
+        Shape::Widening => {
+            let high = if op == Opcode::SMulWide { Opcode::SMulHigh } else { Opcode::UMulHigh };
+            return Ok([a.wrapping_mul(b) & ty.mask(), integer(high, ty, a, b)? & ty.mask()]);
+        }
+        Shape::Ternary if ty == Type::F32 => {
+            let [x, y, z] = [a, b, c].map(|bits| f32::from_bits(bits as u32));
+            round(ty, x.mul_add(y, z).into())
+        }
+        Shape::Ternary => round(ty, widen(ty, a).mul_add(widen(ty, b), widen(ty, c))),
         Shape::Unary(Class::Float) | Shape::Binary(Class::Float) => float(op, ty, a, b),
         Shape::Unary(_) | Shape::Binary(_) | Shape::Shift => integer(op, ty, a, b)?,
         Shape::Convert(..) => convert(op, from, ty, a)?,
@@ -62,7 +72,7 @@ fn integer(op: Opcode, ty: Type, a: u64, b: u64) -> Result<u64, TrapCode> {
     })
 }
 
-fn flagged(op: Opcode, ty: Type, a: u64, b: u64) -> [u64; 2] {
+fn flagged(op: Opcode, ty: Type, a: u64, b: u64, carry: u64) -> [u64; 2] {
     use Opcode::*;
     if op == BitTestSet {
         let bit = 1 << (b as u32 & (ty.bits() - 1));
@@ -75,6 +85,8 @@ fn flagged(op: Opcode, ty: Type, a: u64, b: u64) -> [u64; 2] {
     let exact = match op {
         SAddOver | UAddOver => read(a) + read(b),
         SSubOver | USubOver => read(a) - read(b),
+        AddCarry => read(a) + read(b) + read(carry),
+        SubBorrow => read(a) - read(b) - read(carry),
         _ => read(a).wrapping_mul(read(b)),
     };
     let wrapped = exact as u64 & ty.mask();

@@ -8,6 +8,8 @@ use foldhash::HashMap;
 pub enum Datum {
     /// A value of this type, with these bits, extended with zeros.
     Word(Type, u64),
+    /// A `v128`: its low and its high half.
+    Vector([u64; 2]),
     /// A `ptr` into the object of a reference, which it follows.
     Interior {
         /// The word of the reference.
@@ -20,12 +22,12 @@ pub enum Datum {
 }
 
 impl Datum {
-    /// The bits of the value, unless it is an object that is still to be allocated.
+    /// The bits of the value, unless it is a vector, or an object that is still to be allocated.
     pub fn bits(self) -> Option<u64> {
         match self {
             Self::Word(_, bits) => Some(bits),
             Self::Interior { base, offset } => Some(base.wrapping_add(offset)),
-            Self::Object(_) => None,
+            Self::Vector(_) | Self::Object(_) => None,
         }
     }
 

@@ -30,7 +30,7 @@ impl BlockData {
 pub struct SlotData {
     /// The size.
     pub size: u32,
-    /// The alignment: a power of two up to 16.
+    /// The alignment: a power of two up to 65,536, or up to 16 for a traced slot.
     pub align: u32,
 }
 
@@ -157,10 +157,19 @@ impl Function {
     pub fn push_with_results(&mut self, node: Node, position: SourcePos) -> Value {
         let inst = self.push(node, position);
         for index in 1..self.result_count(&node) {
-            let ty = self.call_signature(&node).map_or(Type::I32, |sig| sig.results[index]);
-            self.push(Node::proj(ty, inst, index as u32), position);
+            self.push(Node::proj(self.later_result(&node, index), inst, index as u32), position);
         }
         inst
+    }
+
+    /// The type of result number `index`, at least 1, of `node`.
+    #[inline]
+    pub fn later_result(&self, node: &Node, index: usize) -> Type {
+        match self.call_signature(node) {
+            Some(signature) => signature.results[index],
+            None if node.op.shape() == Shape::Widening => node.ty,
+            None => Type::I32,
+        }
     }
 
     /// The type of `value`.
@@ -214,10 +223,12 @@ impl Function {
     #[inline]
     pub fn call_signature(&self, node: &Node) -> Option<&Signature> {
         match node.op {
-            Opcode::Call | Opcode::CallIf | Opcode::Release => {
+            Opcode::Call | Opcode::CallIf | Opcode::Release | Opcode::TailCall => {
                 self.decls.get_signature(self.decls.functions.get(node.func())?.sig)
             }
-            Opcode::CallIndirect | Opcode::CallMethod => self.decls.get_signature(node.sig()),
+            Opcode::CallIndirect | Opcode::CallMethod | Opcode::TailCallIndirect => {
+                self.decls.get_signature(node.sig())
+            }
             _ => None,
         }
     }
@@ -259,7 +270,7 @@ impl Function {
     #[inline]
     pub fn result_count(&self, node: &Node) -> usize {
         match node.op.shape() {
-            Shape::Flagged => 2,
+            Shape::Flagged | Shape::Carrying | Shape::Widening => 2,
             _ if node.op.has(Effects::CALLS) => self.call_signature(node).map_or(0, |sig| sig.results.len()),
             _ if node.is_yield() => 2,
             _ => usize::from(node.ty != Type::Void),
@@ -358,6 +369,12 @@ impl Function {
         let node = self.list_node(Opcode::CallMethod, sig.0, args.iter().copied());
         self.pool.extend([Value(table as u32), Value(entry as u32)]);
         node
+    }
+
+    /// The tail call that does what `call`, a `call` or `call_indirect`, and a return of its results would.
+    pub fn tail_call_node(call: Node) -> Node {
+        let op = if call.op == Opcode::Call { Opcode::TailCall } else { Opcode::TailCallIndirect };
+        Node { op, ty: Type::Void, aux: 0, ..call }
     }
 
     /// A return.

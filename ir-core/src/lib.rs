@@ -30,6 +30,7 @@ mod tagging;
 pub mod text;
 mod trap;
 mod types;
+mod vector;
 
 pub use barrier::{BarrierTest, Base, RefCount, WriteBarrier};
 pub use call::{CallEffects, CallFlags};
@@ -49,3 +50,4 @@ pub use snapshot::{ExitId, Note, Reason, Resume};
 pub use tagging::{FloatTag, IntTag, Tag};
 pub use trap::TrapCode;
 pub use types::Type;
+pub use vector::{Lanes, VectorForm, eval_vector};

@@ -181,6 +181,12 @@ impl Node {
         Self::raw(Opcode::Store, Type::Void, access.0, [address.0, value.0, offset as u32])
     }
 
+    /// An operation of [`Shape::Atomic`], whose result has the type `ty`.
+    pub fn atomic(op: Opcode, ty: Type, flags: MemFlags, operands: &[Value]) -> Self {
+        let args = std::array::from_fn(|index| operands.get(index).copied().unwrap_or(ZERO));
+        Self { op, ty, aux: flags.bits().into(), args }
+    }
+
     /// A trap that happens if `cond` is not zero.
     #[inline]
     pub const fn trap_if(cond: Value, code: TrapCode) -> Self {
@@ -307,7 +313,7 @@ impl Node {
         FloatCond::ALL[usize::from(self.aux)]
     }
 
-    /// The access of a `load` or `store`.
+    /// The access of a `load` or `store`. That of an atomic operation has only flags.
     #[inline]
     pub fn access(&self) -> Access {
         Access(self.aux)
@@ -392,13 +398,13 @@ impl Node {
         SwitchId(self.args[2].0)
     }
 
-    /// The function of a `call`, `call_if`, `release`, `yield_from` or `func_addr`.
+    /// The function of a `call`, `tail_call`, `call_if`, `release`, `yield_from` or `func_addr`.
     #[inline]
     pub fn func(&self) -> FuncId {
         FuncId(self.args[2].0)
     }
 
-    /// The signature of a `call_indirect` or `call_method`.
+    /// The signature of a `call_indirect`, `tail_call_indirect` or `call_method`.
     #[inline]
     pub fn sig(&self) -> SigId {
         SigId(self.args[2].0)

@@ -1,6 +1,6 @@
 //! The opcode table: one row states an operation's name, operands, effects and meaning.
 
-use crate::Type;
+use crate::{Lanes, Type, VectorForm};
 
 /// A set of types that an operand may have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +49,18 @@ pub enum Shape {
     Shift,
     /// `(T, T) -> (T, i32)` for an integer `T`. The second result is 0 or 1.
     Flagged,
+    /// `(T, T, i32) -> (T, i32)` for an integer `T`. The lowest bit of the third operand counts, and the second
+    /// result is 0 or 1.
+    Carrying,
+    /// `(T, T) -> (T, T)` for an integer `T`: the low half, and then the high one.
+    Widening,
+    /// `(T, T, T) -> T` for a float `T`.
+    Ternary,
+    /// An operation on vectors, with the lanes that it takes.
+    Vector(VectorForm, Lanes),
+    /// A `ptr` or `ref` and then values of one type: this many operands in all. The address must be a
+    /// multiple of their size. All atomic operations happen in one order, and no access moves past one.
+    Atomic(u8),
     /// From a type of the first class to a stated type of the second.
     Convert(Class, Class, Width),
     /// A value and then constants that describe how words are tagged: this many operands in all.
@@ -99,7 +111,7 @@ macro_rules! opcodes {
 
         const COUNT: usize = [$($text),*].len();
         const SHAPES: [Shape; COUNT] = {
-            use {Class::*, Shape::*, Width::*};
+            use {Class::*, Shape::*, VectorForm::*, Width::*};
             [$($shape),*]
         };
         const EFFECTS: [Effects; COUNT] = [$(Effects::empty()$(.union(Effects::$effect))*),*];
@@ -120,6 +132,17 @@ macro_rules! opcodes {
         }
     };
 }
+
+const BITS: Lanes = Lanes::of(&[Type::Void]);
+const INTS: Lanes = Lanes::of(&[Type::I8, Type::I16, Type::I32, Type::I64]);
+const FLOATS: Lanes = Lanes::of(&[Type::F32, Type::F64]);
+const NUMBERS: Lanes = Lanes::of(&[Type::I8, Type::I16, Type::I32, Type::I64, Type::F32, Type::F64]);
+const FROM_16: Lanes = Lanes::of(&[Type::I16, Type::I32, Type::I64, Type::F32, Type::F64]);
+const TO_16: Lanes = Lanes::of(&[Type::I8, Type::I16]);
+const TO_32: Lanes = Lanes::of(&[Type::I8, Type::I16, Type::I32]);
+const ONLY_8: Lanes = Lanes::of(&[Type::I8]);
+const ONLY_16: Lanes = Lanes::of(&[Type::I16]);
+const MIDDLE: Lanes = Lanes::of(&[Type::I16, Type::I32]);
 
 opcodes! {
     Const       "const"        Fixed(0), [FLOATS] "A constant. Zero is null for `ptr` and `ref`; a `ptr` may be marked volatile, and no collector moves a constant `ref`.";
@@ -162,6 +185,10 @@ opcodes! {
     USubOver    "usub_over"    Flagged, [] "The wrapped difference, and the borrow.";
     SMulOver    "smul_over"    Flagged, [COMMUTES] "The wrapped product, and whether it overflowed as signed.";
     UMulOver    "umul_over"    Flagged, [COMMUTES] "The wrapped product, and whether it overflowed as unsigned.";
+    AddCarry    "add_carry"    Carrying, [COMMUTES] "The wrapped sum of two integers and a carry, and the next carry.";
+    SubBorrow   "sub_borrow"   Carrying, [] "The first operand minus the second and a borrow, wrapped, and the next borrow.";
+    SMulWide    "smul_wide"    Widening, [COMMUTES] "Both halves of the signed product.";
+    UMulWide    "umul_wide"    Widening, [COMMUTES] "Both halves of the unsigned product.";
 
     FAdd        "fadd"         Binary(Float), [COMMUTES] "Addition.";
     FSub        "fsub"         Binary(Float), [] "Subtraction.";
@@ -170,6 +197,7 @@ opcodes! {
     FMin        "fmin"         Binary(Float), [COMMUTES] "The lesser, with -0 below +0; NaN if either is.";
     FMax        "fmax"         Binary(Float), [COMMUTES] "The greater, with +0 above -0; NaN if either is.";
     FCopysign   "fcopysign"    Binary(Float), [] "The first operand with the sign bit of the second.";
+    Fma         "fma"          Ternary, [COMMUTES] "The product of the first two operands plus the third, rounded once.";
     FNeg        "fneg"         Unary(Float), [] "Flips the sign bit.";
     FAbs        "fabs"         Unary(Float), [] "Clears the sign bit.";
     FSqrt       "fsqrt"        Unary(Float), [] "The square root.";
@@ -196,11 +224,83 @@ opcodes! {
     FToUSat     "ftou_sat"     Convert(Float, Int, Free), [] "Like `ftou`, but clamps, and gives 0 for NaN.";
     Bitcast     "bitcast"      Convert(Any, Any, Same), [] "The same bits in another type.";
 
+    VPair       "vpair"        Vector(Halves, BITS), [] "The vector of a low and a high half. Constants are written so.";
+    VSplat      "vsplat"       Vector(Splat, NUMBERS), [] "A value in every lane.";
+    VExtract    "vextract"     Vector(Extract, NUMBERS), [] "One lane.";
+    VInsert     "vinsert"      Vector(Insert, NUMBERS), [] "The vector with one lane replaced.";
+    VShuffle    "vshuffle"     Vector(Three, BITS), [] "For each byte of the third operand, modulo 32: that byte of the first two, counting on from the first into the second.";
+    VSwizzle    "vswizzle"     Vector(Two, BITS), [] "For each byte of the second operand: that byte of the first, or zero from 16 up.";
+    VAnd        "vand"         Vector(Two, BITS), [COMMUTES] "Bitwise and.";
+    VOr         "vor"          Vector(Two, BITS), [COMMUTES] "Bitwise or.";
+    VXor        "vxor"         Vector(Two, BITS), [COMMUTES] "Bitwise exclusive or.";
+    VNot        "vnot"         Vector(One, BITS), [] "Bitwise complement.";
+    VSelect     "vselect"      Vector(Three, BITS), [] "The second operand's bits where the first's are set, and the third's elsewhere.";
+    VAny        "vany"         Vector(Reduce, BITS), [] "1 if any bit is set, else 0.";
+    VAll        "vall"         Vector(Reduce, INTS), [] "1 if no lane is zero, else 0.";
+    VSigns      "vsigns"       Vector(Reduce, INTS), [] "The highest bit of each lane, with lane 0's lowest.";
+    VAdd        "vadd"         Vector(Two, NUMBERS), [COMMUTES] "`add` or `fadd` in each lane.";
+    VSub        "vsub"         Vector(Two, NUMBERS), [] "`sub` or `fsub` in each lane.";
+    VMul        "vmul"         Vector(Two, FROM_16), [COMMUTES] "`mul` or `fmul` in each lane.";
+    VNeg        "vneg"         Vector(One, NUMBERS), [] "`neg` or `fneg` in each lane.";
+    VAbs        "vabs"         Vector(One, NUMBERS), [] "The wrapped magnitude of a signed integer, or `fabs`, in each lane.";
+    VSAddSat    "vsadd_sat"    Vector(Two, TO_16), [COMMUTES] "Signed addition that clamps.";
+    VUAddSat    "vuadd_sat"    Vector(Two, TO_16), [COMMUTES] "Unsigned addition that clamps.";
+    VSSubSat    "vssub_sat"    Vector(Two, TO_16), [] "Signed subtraction that clamps.";
+    VUSubSat    "vusub_sat"    Vector(Two, TO_16), [] "Unsigned subtraction that clamps.";
+    VSMin       "vsmin"        Vector(Two, TO_32), [COMMUTES] "The signed minimum.";
+    VUMin       "vumin"        Vector(Two, TO_32), [COMMUTES] "The unsigned minimum.";
+    VSMax       "vsmax"        Vector(Two, TO_32), [COMMUTES] "The signed maximum.";
+    VUMax       "vumax"        Vector(Two, TO_32), [COMMUTES] "The unsigned maximum.";
+    VAverage    "vaverage"     Vector(Two, TO_16), [COMMUTES] "The unsigned mean, rounded up.";
+    VQ15Mul     "vq15mul"      Vector(Two, ONLY_16), [COMMUTES] "The signed product plus 0x4000, shifted right by 15 and clamped.";
+    VDot        "vdot"         Vector(Two, ONLY_16), [COMMUTES] "The wrapped sum of each two neighbouring signed products, in a lane of twice the width.";
+    VSPairAdd   "vspair_add"   Vector(One, TO_16), [] "The signed sum of each two neighbours, in a lane of twice the width.";
+    VUPairAdd   "vupair_add"   Vector(One, TO_16), [] "The unsigned sum of each two neighbours, in a lane of twice the width.";
+    VPopcnt     "vpopcnt"      Vector(One, ONLY_8), [] "`popcnt` in each lane.";
+    VShl        "vshl"         Vector(ByCount, INTS), [] "`shl` in each lane.";
+    VUShr       "vushr"        Vector(ByCount, INTS), [] "`ushr` in each lane.";
+    VSShr       "vsshr"        Vector(ByCount, INTS), [] "`sshr` in each lane.";
+    VDiv        "vdiv"         Vector(Two, FLOATS), [] "`fdiv` in each lane.";
+    VFMin       "vfmin"        Vector(Two, FLOATS), [COMMUTES] "`fmin` in each lane.";
+    VFMax       "vfmax"        Vector(Two, FLOATS), [COMMUTES] "`fmax` in each lane.";
+    VLesser     "vlesser"      Vector(Two, FLOATS), [] "The first operand's lane where it is less than the second's, and else the second's.";
+    VGreater    "vgreater"     Vector(Two, FLOATS), [] "The first operand's lane where it is greater than the second's, and else the second's.";
+    VSqrt       "vsqrt"        Vector(One, FLOATS), [] "`fsqrt` in each lane.";
+    VCeil       "vceil"        Vector(One, FLOATS), [] "`fceil` in each lane.";
+    VFloor      "vfloor"       Vector(One, FLOATS), [] "`ffloor` in each lane.";
+    VTrunc      "vtrunc"       Vector(One, FLOATS), [] "`ftrunc` in each lane.";
+    VNearest    "vnearest"     Vector(One, FLOATS), [] "`fnearest` in each lane.";
+    VIcmp       "vicmp"        Vector(Compare, INTS), [] "All ones in each lane for which a condition of `icmp` holds, and else zero.";
+    VFcmp       "vfcmp"        Vector(Compare, FLOATS), [] "All ones in each lane for which a condition of `fcmp` holds, and else zero.";
+    VSNarrow    "vsnarrow"     Vector(Two, MIDDLE), [] "The signed lanes of the first operand and then the second, clamped to signed ones of half the width.";
+    VUNarrow    "vunarrow"     Vector(Two, MIDDLE), [] "The signed lanes of the first operand and then the second, clamped to unsigned ones of half the width.";
+    VSExtLow    "vsext_low"    Vector(One, TO_32), [] "The lanes of the low half, widened to twice the width with the sign.";
+    VSExtHigh   "vsext_high"   Vector(One, TO_32), [] "The lanes of the high half, widened to twice the width with the sign.";
+    VZExtLow    "vzext_low"    Vector(One, TO_32), [] "The lanes of the low half, widened to twice the width with zeros.";
+    VZExtHigh   "vzext_high"   Vector(One, TO_32), [] "The lanes of the high half, widened to twice the width with zeros.";
+    VSToF       "vstof"        Vector(One, FLOATS), [] "`stof` of the first `i32` lanes. The stated lanes are the result's.";
+    VUToF       "vutof"        Vector(One, FLOATS), [] "`utof` of the first `i32` lanes. The stated lanes are the result's.";
+    VFToSSat    "vftos_sat"    Vector(One, FLOATS), [] "`ftos_sat` into the first `i32` lanes, with zero in the rest.";
+    VFToUSat    "vftou_sat"    Vector(One, FLOATS), [] "`ftou_sat` into the first `i32` lanes, with zero in the rest.";
+    VPromote    "vpromote"     Vector(One, BITS), [] "`fpromote` of the first two `f32` lanes.";
+    VDemote     "vdemote"      Vector(One, BITS), [] "`fdemote` into the first two `f32` lanes, with zero in the rest.";
+
     PtrAdd      "ptr_add"      Fixed(2), [] "A `ptr` or `ref` plus a number of bytes, an `i64` or an unsigned `i32`, as a `ptr`.";
-    Load        "load"         Fixed(1), [READS] "Reads at a `ptr` or `ref` plus a constant offset. An integer may be wider than the access.";
-    Store       "store"        Fixed(2), [WRITES] "Writes at a `ptr` or `ref` plus a constant offset. An integer may be wider than the access.";
+    Load        "load"         Fixed(1), [READS] "Reads at a `ptr` or `ref` plus a constant offset. An integer may be wider than the access, and a `v128` may take 4 or 8 bytes and zeros.";
+    Store       "store"        Fixed(2), [WRITES] "Writes at a `ptr` or `ref` plus a constant offset. An integer may be wider than the access, and a `v128` may give its first 4 or 8 bytes.";
     MemCopy     "mem_copy"     Fixed(3), [READS WRITES] "Copies to a `ptr` from a `ptr` an `i64` number of bytes, which may overlap.";
     MemFill     "mem_fill"     Fixed(3), [WRITES] "Fills at a `ptr`, with the low byte of an integer, an `i64` number of bytes.";
+
+    AtomicLoad  "atomic_load"  Atomic(1), [READS WRITES TRAPS] "Reads an integer, `ptr` or `ref`.";
+    AtomicStore "atomic_store" Atomic(2), [READS WRITES TRAPS] "Writes an integer, `ptr` or `ref`.";
+    AtomicSwap  "atomic_swap"  Atomic(2), [READS WRITES TRAPS] "Writes an integer, `ptr` or `ref`, and gives what was there.";
+    AtomicCas   "atomic_cas"   Atomic(3), [READS WRITES TRAPS] "Writes the third operand if memory holds the second, and gives what was there.";
+    AtomicAdd   "atomic_add"   Atomic(2), [READS WRITES TRAPS] "Adds to an integer in memory, and gives what was there.";
+    AtomicSub   "atomic_sub"   Atomic(2), [READS WRITES TRAPS] "Subtracts from an integer in memory, and gives what was there.";
+    AtomicAnd   "atomic_and"   Atomic(2), [READS WRITES TRAPS] "`and` with an integer in memory. Gives what was there.";
+    AtomicOr    "atomic_or"    Atomic(2), [READS WRITES TRAPS] "`or` with an integer in memory. Gives what was there.";
+    AtomicXor   "atomic_xor"   Atomic(2), [READS WRITES TRAPS] "`xor` with an integer in memory. Gives what was there.";
+    Fence       "fence"        Fixed(0), [READS WRITES] "Completes every earlier access before any later one.";
 
     Call        "call"         List, [READS WRITES TRAPS CALLS] "Calls a declared function.";
     CallIndirect "call_indirect" List, [READS WRITES TRAPS CALLS] "Calls the `ptr` that is its first operand with the others.";
@@ -240,6 +340,8 @@ opcodes! {
     Branch      "branch"       Fixed(1), [ENDS] "Goes to the first of two different blocks if an integer is not zero, else to the second.";
     Switch      "switch"       Fixed(1), [ENDS] "Goes to the block of the case that equals an integer, or to the default.";
     Return      "ret"          List,     [ENDS] "Returns its operands.";
+    TailCall    "tail_call"    List, [READS WRITES TRAPS ENDS] "Gives up the frame, with its slots, and calls a declared function with the same results and convention in its place.";
+    TailCallIndirect "tail_call_indirect" List, [READS WRITES TRAPS ENDS] "Like `tail_call`, for the `ptr` that is its first operand.";
 }
 
 /// What [`ARITIES`] holds for [`Shape::List`].
@@ -250,8 +352,10 @@ const ARITIES: [u8; COUNT] = {
     while i < COUNT {
         table[i] = match SHAPES[i] {
             Shape::Unary(_) | Shape::Convert(..) => 1,
-            Shape::Binary(_) | Shape::Shift | Shape::Flagged => 2,
-            Shape::Fixed(n) | Shape::Tagging(n) => n,
+            Shape::Binary(_) | Shape::Shift | Shape::Flagged | Shape::Widening => 2,
+            Shape::Carrying | Shape::Ternary => 3,
+            Shape::Vector(form, _) => form.arity(),
+            Shape::Fixed(n) | Shape::Tagging(n) | Shape::Atomic(n) => n,
             Shape::List => LIST,
         };
         i += 1;
@@ -296,8 +400,27 @@ impl Opcode {
         &OPERAND_MASKS[self as usize]
     }
 
+    /// Whether it is arithmetic with two results.
     #[inline]
-    pub(crate) const fn arity(self) -> u8 {
+    pub const fn gives_two(self) -> bool {
+        matches!(self.shape(), Shape::Flagged | Shape::Carrying | Shape::Widening)
+    }
+
+    /// Whether it is an operation of [`Shape::Vector`].
+    #[inline]
+    pub const fn is_vector(self) -> bool {
+        matches!(self.shape(), Shape::Vector(..))
+    }
+
+    /// Whether it is `tail_call` or `tail_call_indirect`.
+    #[inline]
+    pub const fn is_tail_call(self) -> bool {
+        matches!(self, Self::TailCall | Self::TailCallIndirect)
+    }
+
+    /// The number of its value operands, or 255 for [`Shape::List`].
+    #[inline]
+    pub const fn arity(self) -> u8 {
         ARITIES[self as usize]
     }
 }

@@ -11,6 +11,18 @@ fn signature(shape: Shape) -> String {
         Shape::Binary(class) => format!("`T, T -> T`, {}", name(class)),
         Shape::Shift => "`T, count -> T`, int; any integer count, modulo the width".into(),
         Shape::Flagged => "`T, T -> T, i32`, int".into(),
+        Shape::Carrying => "`T, T, i32 -> T, i32`, int".into(),
+        Shape::Widening => "`T, T -> T, T`, int".into(),
+        Shape::Ternary => "`T, T, T -> T`, float".into(),
+        Shape::Atomic(count) => format!("an address{}", ", `T`".repeat(usize::from(count) - 1)),
+        Shape::Vector(form, lanes) => {
+            let name = |ty: Type| if ty == Type::Void { "lane" } else { ty.name() };
+            let operands =
+                Vec::from_iter((0..form.arity().into()).map(|i| name(form.operand(i, Type::Void))));
+            let lanes = lanes.iter().filter(|&lane| lane != Type::Void);
+            let lanes: String = lanes.map(|lane| format!(", {lane}")).collect();
+            format!("`{} -> {}`{lanes}", operands.join(", "), name(form.result(Type::Void)))
+        }
         Shape::Convert(from, to, width) => {
             let size = match width {
                 Width::Wider => "wider ",

@@ -64,7 +64,7 @@ impl Frequencies {
                 Opcode::Jump | Opcode::Branch => {
                     doomed(node.target(0)) & doomed(node.target(usize::from(node.op == Opcode::Branch)))
                 }
-                Opcode::Return => false,
+                Opcode::Return | Opcode::TailCall | Opcode::TailCallIndirect => false,
                 _ => func.edges(node).all(|edge| doomed(edge.0)),
             } || may_have_cold_calls
                 && func.insts(block).iter().any(is_cold_call);

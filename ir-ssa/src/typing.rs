@@ -26,7 +26,7 @@ pub(crate) fn check(func: &Function, node: &Node) -> Result<(), &'static str> {
     match node.op.shape() {
         Shape::Unary(Class::Int) => need(ty.is_int() && arg(0) == ty, "needs an integer"),
         Shape::Unary(_) => need(ty.is_float() && arg(0) == ty, "needs a float"),
-        Shape::Binary(Class::Int) | Shape::Flagged => {
+        Shape::Binary(Class::Int) | Shape::Flagged | Shape::Widening => {
             need(ty.is_int() && arg(0) == ty && arg(1) == ty, "needs two integers of one type")
         }
         Shape::Binary(_) => {
@@ -48,6 +48,7 @@ pub(crate) fn check(func: &Function, node: &Node) -> Result<(), &'static str> {
                 Width::Free => Ok(()),
             }
         }
+        Shape::Carrying | Shape::Ternary | Shape::Vector(..) | Shape::Atomic(_) => check_wide(func, node),
         Shape::Tagging(_) => check_tagging(func, node),
         _ => match node.op {
             Opcode::Icmp => need(
@@ -82,9 +83,54 @@ pub(crate) fn check(func: &Function, node: &Node) -> Result<(), &'static str> {
 fn check_access(access: Access, address: Type, value: Type) -> Result<(), &'static str> {
     need(is_address(address), "needs a ptr or ref as its address")?;
     need(
-        access.bytes() == value.bytes() || value.is_int() && access.bytes() < value.bytes(),
-        "needs a value of the access's size, or a wider integer",
+        access.bytes() == value.bytes()
+            || value.is_int() && access.bytes() < value.bytes()
+            || value == Type::V128 && matches!(access.bytes(), 4 | 8) && !access.has(MemFlags::SIGNED),
+        "needs a value of the access's size, a wider integer, or a v128 for 4 or 8 bytes without `signed`",
     )
+}
+
+/// Carries, `fma`, vectors and atomics.
+#[inline(never)]
+fn check_wide(func: &Function, node: &Node) -> Result<(), &'static str> {
+    use Opcode::*;
+    let (ty, arg) = (node.ty, |i: usize| type_of(func, node.args[i]));
+    let count = node.inline_operands().len();
+    match node.op.shape() {
+        Shape::Carrying => need(
+            ty.is_int() && arg(0) == ty && arg(1) == ty && arg(2) == Type::I32,
+            "needs two integers of one type and an i32",
+        ),
+        Shape::Vector(form, lanes) => {
+            let lane = node.lane();
+            need(lanes.contains(lane), "does not take such lanes")?;
+            let details = match form {
+                VectorForm::Extract | VectorForm::Insert => lane.lane_count() as usize,
+                VectorForm::Compare if node.op == VIcmp => IntCond::ALL.len(),
+                VectorForm::Compare => FloatCond::ALL.len(),
+                _ => 1,
+            };
+            need(usize::from(node.detail()) < details, "names a lane or condition that does not exist")?;
+            let fits = |i| {
+                arg(i) == form.operand(i, lane) || (form, i) == (VectorForm::ByCount, 1) && arg(i).is_int()
+            };
+            need((0..count).all(fits), "needs vectors, and scalars of its lanes' type")?;
+            need(ty == form.result(lane), "has the wrong result type")
+        }
+        Shape::Atomic(_) => {
+            let value = if count == 1 { ty } else { arg(1) };
+            need(is_address(arg(0)), "needs a ptr or ref as its address")?;
+            need(node.aux & !u16::from(MemFlags::TRAPS.bits()) == 0, "takes no flag but `traps`")?;
+            if matches!(node.op, AtomicLoad | AtomicStore | AtomicSwap | AtomicCas) {
+                need(value.is_int() || is_address(value), "needs an integer, ptr or ref as its value")?;
+            } else {
+                need(value.is_int(), "needs an integer as its value")?;
+            }
+            need(count < 3 || arg(2) == value, "needs two values of one type")?;
+            need(ty == if node.op == AtomicStore { Type::Void } else { value }, "has the wrong result type")
+        }
+        _ => need(ty.is_float() && (0..count).all(|i| arg(i) == ty), "needs three floats of one type"),
+    }
 }
 
 fn check_tagging(func: &Function, node: &Node) -> Result<(), &'static str> {
@@ -159,10 +205,7 @@ fn check_rare(func: &Function, node: &Node) -> Result<(), &'static str> {
         Proj => {
             let inst = func.nodes.get(node.args[0]).ok_or("names no instruction")?;
             need((1..func.result_count(inst)).contains(&node.index()), "names a result that does not exist")?;
-            need(
-                ty == func.call_signature(inst).map_or(Type::I32, |s| s.results[node.index()]),
-                "has the wrong type",
-            )
+            need(ty == func.later_result(inst, node.index()), "has the wrong type")
         }
         Phi => need(
             ty != Type::Void && func.operands(node).iter().all(|&v| type_of(func, v) == ty),
@@ -180,15 +223,15 @@ fn check_rare(func: &Function, node: &Node) -> Result<(), &'static str> {
                 arg(0).is_int() && ty != Type::Void && arg(1) == ty && arg(2) == ty,
                 "needs an integer and two values of one type",
             )?;
-            need(node.op == Select || !ty.is_float(), "does not take floats")
+            need(node.op == Select || !ty.is_float_or_vector(), "does not take floats or vectors")
         }
-        Call | CallIndirect | CallMethod | CallIf | Release => {
+        Call | CallIndirect | CallMethod | CallIf | Release | TailCall | TailCallIndirect => {
             let signature =
                 func.call_signature(node).ok_or("names a function or signature that is not declared")?;
             check_signature(signature)?;
             let mut args = func.operands(node);
             let first = args.first().map_or(Type::Void, |&v| type_of(func, v));
-            if node.op == CallIndirect {
+            if matches!(node.op, CallIndirect | TailCallIndirect) {
                 need(first == Type::Ptr, "needs a ptr to call")?;
                 args = &args[1..];
             } else if node.op == CallIf {
@@ -206,6 +249,14 @@ fn check_rare(func: &Function, node: &Node) -> Result<(), &'static str> {
             )?;
             need(node.op != CallMethod || is_address(first), "needs a ptr or ref as its first argument")?;
             need(types(args, &signature.params), "needs arguments that match the callee's signature")?;
+            if node.op.is_tail_call() {
+                let own = func.signature();
+                need(ty == Type::Void, "has no result")?;
+                return need(
+                    signature.results == own.results && signature.conv == own.conv,
+                    "needs a callee with this function's results and convention",
+                );
+            }
             need(ty == signature.results.first().copied().unwrap_or_default(), "has the wrong result type")
         }
         Alias => Err("stands for a value that was removed"),
@@ -262,6 +313,7 @@ fn check_rare(func: &Function, node: &Node) -> Result<(), &'static str> {
 fn check_yield(func: &Function, node: &Node) -> Result<(), &'static str> {
     let ty = node.ty;
     need(func.signature().results[..] == [ty], "needs a function with one result, the type that it yields")?;
+    need(ty != Type::V128, "cannot hand over a v128")?;
     let &[ref args @ .., value, snapshot] = func.operands(node) else {
         return Err("needs a value and a snapshot");
     };
@@ -287,7 +339,8 @@ fn check_yield(func: &Function, node: &Node) -> Result<(), &'static str> {
 }
 
 pub(crate) fn check_signature(signature: &Signature) -> Result<(), &'static str> {
-    let Signature { params, results, .. } = signature;
+    let Signature { params, results, conv, variadic } = signature;
+    need(!variadic || *conv == CallConv::C, "is variadic, but not in the C convention")?;
     need(
         params.len().max(results.len()) <= limits::SIGNATURE_VALUES,
         "has a signature of over 4096 parameters or results",

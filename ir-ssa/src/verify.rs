@@ -44,20 +44,21 @@ pub(crate) fn check_declaration(func: &Function) -> Result<(), IrError> {
 }
 
 pub(crate) fn check_sizes(func: &Function) -> Result<(), IrError> {
-    let is_words = |slot| func.slots.get(slot).is_some_and(|s| s.size.is_multiple_of(8) && s.align >= 8);
+    let is_words =
+        |slot| func.slots.get(slot).is_some_and(|s| s.size.is_multiple_of(8) && matches!(s.align, 8 | 16));
     let has_duplicates = |slots: &[Slot]| slots.iter().collect::<BTreeSet<_>>().len() < slots.len();
     let cause = if func.nodes.len() > limits::NODES {
         format!("it has more than {} instructions", limits::NODES)
     } else if let Some((slot, _)) =
-        func.slots.iter().find(|(_, s)| !s.align.is_power_of_two() || s.align > 16)
+        func.slots.iter().find(|(_, s)| !s.align.is_power_of_two() || s.align > 1 << 16)
     {
-        format!("the alignment of {slot} is not 1, 2, 4, 8 or 16")
+        format!("the alignment of {slot} is not a power of two up to 65536")
     } else if func.slots.values().map(|s| u64::from(s.size) + u64::from(s.align) - 1).sum::<u64>()
         > limits::SLOT_BYTES
     {
         format!("its stack slots take more than {} bytes", limits::SLOT_BYTES)
     } else if let Some(slot) = func.traced_slots.iter().find(|&&slot| !is_words(slot)) {
-        format!("the traced {slot} is not made of aligned 8-byte words")
+        format!("the traced {slot} is not made of aligned 8-byte words, or is aligned to over 16")
     } else if !func.traced_slots.is_sorted_by(|a, b| a < b) && has_duplicates(&func.traced_slots) {
         "a slot is traced twice".into()
     } else {

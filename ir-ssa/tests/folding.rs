@@ -184,7 +184,8 @@ fn sums_and_negations_cancel() {
 #[test]
 fn unary_operations_and_conversions_cancel() {
     let types = [I8, I16, I32, I64, F32, F64];
-    let conversions = ["zext", "sext", "trunc", "bitcast"].map(|op| Type::ALL.map(|ty| format!("{op}.{ty}")));
+    let conversions =
+        ["zext", "sext", "trunc", "bitcast"].map(|op| Type::SCALARS.map(|ty| format!("{op}.{ty}")));
     let unary = names(&[Shape::Unary(Class::Int)]).chain(["fneg", "fabs"]).map(String::from);
     let ops: Vec<_> = unary.chain(conversions.into_iter().flatten()).collect();
     let mut checked = 0;

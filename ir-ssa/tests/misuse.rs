@@ -133,7 +133,7 @@ fn mistakes_in_the_whole_function_are_named() {
         unfilled.to_string(),
         "in function `victim`, block b1: an edge leads to the block, but it was never filled"
     );
-    assert!(error_of(|b, _| _ = b.stack_slot(8, 32)).cause.contains("alignment"));
+    assert!(error_of(|b, _| _ = b.stack_slot(8, 1 << 17)).cause.contains("alignment"));
     assert!(error_of(|b, _| _ = b.stack_slot(u32::MAX, 1)).cause.contains("stack slots take more"));
 
     let cause = |mut b: Builder| b.finish().err().unwrap().cause;

@@ -56,8 +56,9 @@ impl Jit {
         signature: Signature,
         function: impl Fn(&HostCall<'_>) -> Result<(), Trap> + Send + Sync + 'static,
     ) -> Result<Func, Error> {
-        let types: Box<[Type]> = signature.params.iter().chain(&signature.results).copied().collect();
-        let (jit, params) = (self.clone(), signature.params.len());
+        let types: Box<[Type]> =
+            Type::words(&signature.params).chain(Type::words(&signature.results)).collect();
+        let (jit, params) = (self.clone(), signature.param_words());
         self.install_host(name, signature, params, move |words| {
             let words = Cell::from_mut(words).as_slice_of_cells();
             let (args, results) = words.split_at(params);

@@ -147,7 +147,7 @@ impl Jit {
         first_result: usize,
         function: impl Fn(&mut [u64]) -> Result<(), Trap> + Send + Sync + 'static,
     ) -> Result<Func, Error> {
-        let words = signature.params.len().max(first_result + signature.results.len());
+        let words = signature.param_words().max(first_result + signature.result_words());
         let host = Arc::new(HostFunction::new(words, self.options().host_headroom, function));
         let (stub, decls) = self.0.stubs.host(name, signature, first_result, &host)?;
         let bindings = Bindings { kept: vec![host], ..Bindings::default() };

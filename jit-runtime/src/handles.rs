@@ -124,8 +124,8 @@ impl Func {
     /// Calls the function with the arguments at the start of `values`, and leaves its results there.
     ///
     /// Each value is the low bits of one word: an argument's other bits are ignored, and a result's are
-    /// zero. Pinned parameters are passed like any other. It is an error if `values` is shorter than
-    /// the parameters or the results. A panic in a host function goes on from here.
+    /// zero. A `v128` takes two, the low one first. Pinned parameters are passed like any other. It is an error if
+    /// `values` is shorter than the parameters or the results. A panic in a host function goes on from here.
     ///
     /// # Safety
     ///

@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 unsafe extern "C" {
     fn memmove(to: *mut c_void, from: *const c_void, bytes: usize) -> *mut c_void;
+    fn fmaf(x: f32, y: f32, z: f32) -> f32;
+    fn fma(x: f64, y: f64, z: f64) -> f64;
     fn memset(to: *mut c_void, byte: c_int, bytes: usize) -> *mut c_void;
 }
 
@@ -91,6 +93,8 @@ impl Image {
         let destination = |symbol| match symbol {
             Symbol::MemMove => Destination::Address(memmove as *const () as usize),
             Symbol::MemSet => Destination::Address(memset as *const () as usize),
+            Symbol::FmaF32 => Destination::Address(fmaf as *const () as usize),
+            Symbol::FmaF64 => Destination::Address(fma as *const () as usize),
             Symbol::Exit => Destination::Address(davit_frames::exit_gate()),
             Symbol::Function(id) => index_of(id).map(Destination::Piece).unwrap_or_else(|_| {
                 let import = imports.binary_search_by_key(&id, |import| import.0);

@@ -46,7 +46,7 @@ impl Switchboard {
         let (id, miss) = (decls.function(name, signature.clone()), decls.import(name, signature.clone()));
         let key = key.map(|index| {
             match (fallback.convention().places(signature).params.get(index), signature.params.get(index)) {
-                (Some(&(Passed::Reg(reg) | Passed::Pinned(reg))), Some(ty)) if !ty.is_float() => {
+                (Some(&(Passed::Reg(reg) | Passed::Pinned(reg))), Some(ty)) if !ty.is_float_or_vector() => {
                     Ok(Key { reg, bytes: ty.bytes() as u8, miss })
                 }
                 _ => Err(Error::CacheKey(index)),

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 /// The length of the array for a call with `signature`.
 pub(crate) fn words(signature: &Signature) -> usize {
-    signature.params.len().max(signature.results.len())
+    signature.param_words().max(signature.result_words())
 }
 
 /// Compiles adapters, and keeps one trampoline for each signature.
@@ -129,8 +129,9 @@ impl Stubs {
     ) -> Result<(Compiled, Arc<Declarations>), Error> {
         let mut b = Builder::new(name, signature.clone());
         let mut args: Vec<_> = (0..signature.params.len()).map(|index| b.param(index)).collect();
-        args.resize(args.len().max(first_result + signature.results.len()), b.iconst(Type::I64, 0));
-        let array = b.stack_slot(8 * args.len().max(1) as u32, 8);
+        let words = signature.param_words().max(first_result + signature.result_words());
+        args.resize(args.len() + words - signature.param_words(), b.iconst(Type::I64, 0));
+        let array = b.stack_slot(8 * words.max(1) as u32, 8);
         store_words(&mut b, array, &args);
         let (sig, record) = (b.declare().signature(self.boundary.clone()), b.pointer(host.address()));
         b.call_native(sig, HostFunction::gate(), &[record, array]);
@@ -151,14 +152,21 @@ impl Stubs {
 
 /// Loads each value at its own width, so that the rest of its word cannot reach a register.
 fn load_words(b: &mut Builder, array: Value, first: usize, types: &[Type]) -> Vec<Value> {
-    types.iter().zip((8 * first as i32..).step_by(8)).map(|(&ty, offset)| b.load(ty, array, offset)).collect()
+    let mut offset = 8 * first as i32;
+    types.iter().map(|&ty| b.load(ty, array, advance(&mut offset, ty))).collect()
 }
 
-/// Stores each value as a whole word, extended with zeros.
+/// Gives `offset`, and moves it past the words of a `ty`.
+fn advance(offset: &mut i32, ty: Type) -> i32 {
+    std::mem::replace(offset, *offset + ty.bytes().max(8) as i32)
+}
+
+/// Stores each value as whole words, extended with zeros.
 fn store_words(b: &mut Builder, array: Value, values: &[Value]) {
-    for (&value, offset) in values.iter().zip((0..).step_by(8)) {
+    let mut offset = 0;
+    for &value in values {
         let bits = if b.type_of(value) == Type::F32 { b.bitcast(Type::I32, value) } else { value };
         let word = if b.type_of(bits).bytes() < 8 { b.zext(Type::I64, bits) } else { bits };
-        b.store(array, offset, word);
+        b.store(array, advance(&mut offset, b.type_of(word)), word);
     }
 }

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 /// The most values in a tuple of [`Scalars`].
 const MAX_VALUES: usize = 16;
 
-/// A Rust type that stands for one IR type. Implement it for your own reference type, with [`Type::Ref`].
+/// A Rust type that stands for one IR type other than `v128`. Implement it for your own reference type, with [`Type::Ref`].
 pub trait Scalar: Copy {
     /// The IR type.
     const TYPE: Type;
@@ -102,6 +102,14 @@ macro_rules! tuples {
 
 tuples!([] A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11 M 12 N 13 O 14 P 15);
 
+/// Whether values of `types` take one word each, and fit the array of a call.
+const fn are_words(types: &[Type]) -> bool {
+    match types {
+        [] => true,
+        [first, rest @ ..] => types.len() <= MAX_VALUES && first.bytes() <= 8 && are_words(rest),
+    }
+}
+
 pub(crate) fn signature<P: Scalars, R: Scalars>(conv: CallConv) -> Signature {
     Signature::new(P::TYPES.iter().copied(), R::TYPES.iter().copied()).with_conv(conv)
 }
@@ -120,7 +128,7 @@ impl Func {
     ///
     /// The contract of [`Func::call`] must hold for every call through the handle or its clones.
     pub unsafe fn typed<P: Scalars, R: Scalars>(&self) -> Result<TypedFunc<P, R>, Error> {
-        const { assert!(P::TYPES.len() <= MAX_VALUES && R::TYPES.len() <= MAX_VALUES) };
+        const { assert!(are_words(P::TYPES) && are_words(R::TYPES)) };
         let actual = self.signature();
         if *actual.params != *P::TYPES || *actual.results != *R::TYPES {
             return Err(Error::signature(self.name(), actual, &signature::<P, R>(actual.conv)));

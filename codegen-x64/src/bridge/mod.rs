@@ -15,4 +15,4 @@ pub use switchboard::{Key, switchboard};
 pub use transfer::{Departure, continuation_convention};
 
 /// A jump whose distance is still to be filled in.
-const JUMP: [u8; 5] = [0xe9, 0, 0, 0, 0];
+pub(crate) const JUMP: [u8; 5] = [0xe9, 0, 0, 0, 0];

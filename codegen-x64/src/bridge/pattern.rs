@@ -56,14 +56,6 @@ pub struct ResumedObject {
     pub notes: Vec<Note>,
 }
 
-fn type_of(item: &Item) -> Type {
-    match *item {
-        Item::Reg(ty, _) | Item::Stack(ty, _) | Item::Constant(ty, _) => ty,
-        Item::Computed(node) => node.ty,
-        Item::Embedded(_) | Item::Object(..) => Type::Ref,
-    }
-}
-
 /// Whether the item can be passed as a word: an object has none, and a pointer into one must keep its base.
 fn is_word(items: &[Item], index: usize) -> bool {
     let base = |&index: &usize| match items[index] {
@@ -73,7 +65,7 @@ fn is_word(items: &[Item], index: usize) -> bool {
         _ => None,
     };
     let mut bases = std::iter::successors(base(&index), base);
-    !matches!(items[index], Item::Object(..)) && !bases.any(|base| type_of(&items[base]) == Type::Ref)
+    !matches!(items[index], Item::Object(..)) && !bases.any(|base| items[base].ty() == Type::Ref)
 }
 
 impl Pattern {
@@ -116,7 +108,7 @@ impl Pattern {
                     continue;
                 }
             };
-            parts[index] = Part::Param(params.insert_full((key, type_of(item)), ()).0);
+            parts[index] = Part::Param(params.insert_full((key, item.ty()), ()).0);
         }
         Self { params: params.keys().map(|key| key.1).collect(), parts, snapshot }
     }
@@ -196,7 +188,7 @@ impl Pattern {
             (vec![None; self.parts.len()], vec![None; other.items.len()]);
         while let Some((ours, theirs)) = pending.pop() {
             let fits = match (self.parts[ours], &self.snapshot.items[ours], &other.items[theirs]) {
-                (_, a, b) if type_of(a) != type_of(b) => return Err("a value has another type"),
+                (_, a, b) if a.ty() != b.ty() => return Err("a value has another type"),
                 (Part::Param(index), _, item) => {
                     is_word(&other.items, theirs)
                         && other.items[*arguments[index].get_or_insert(theirs)] == *item

@@ -85,8 +85,12 @@ impl Departure<'_> {
         let new_top = if jumps {
             popped as i32 - theirs.param_bytes as i32
         } else {
-            let results = theirs.results.iter().filter(|place| matches!(place, Passed::Stack(_))).count();
-            (pointer_slot - theirs.param_bytes as i32 - 8 * results as i32 - 8) & -16
+            let end = |(place, ty): (&Passed, &Type)| match place {
+                Passed::Stack(offset) => offset + ty.bytes().max(8),
+                _ => 0,
+            };
+            let results_end = theirs.results.iter().zip(&signature.results).map(end).max().unwrap_or(0);
+            (pointer_slot - results_end.max(theirs.param_bytes) as i32 - 8) & -16
         };
         let return_address = Item::Stack(Type::Ptr, 0);
         let passed =
@@ -141,7 +145,7 @@ impl Departure<'_> {
         for ((&source, &place), &ty) in from.results.iter().zip(&to.results).zip(&self.signature.results) {
             let reg = match source {
                 Passed::Stack(offset) => {
-                    out.load(SCRATCH, Type::F64, out.at(new_top + 8 + offset as i32));
+                    out.load(SCRATCH, ty, out.at(new_top + 8 + offset as i32));
                     SCRATCH
                 }
                 _ => source.reg(),
@@ -151,9 +155,9 @@ impl Departure<'_> {
             }
             match place {
                 Passed::Stack(offset) if to.result_pointer.is_some() => {
-                    out.store(Rm::at(PROBE, offset as i32), reg)
+                    out.store(Rm::at(PROBE, offset as i32), ty, reg)
                 }
-                Passed::Stack(offset) => out.store(out.at(8 + offset as i32), reg),
+                Passed::Stack(offset) => out.store(out.at(8 + offset as i32), ty, reg),
                 _ => {}
             }
         }
@@ -168,38 +172,44 @@ fn is_xmm(reg: PReg) -> bool {
 }
 
 impl Writer {
-    /// Copies each source to the word of its index above the stack pointer. All but registers are extended
+    /// Copies each source to its words above the stack pointer. All but registers are extended
     /// with zeros here, and those when they are delivered.
     fn stage(&mut self, moves: &[(&Item, To)], new_top: i32, cell: &dyn Fn(RefId) -> usize) {
         let before = self.depth;
-        self.set_depth(before.max(-new_top) + 8 * moves.len() as i32);
+        self.set_depth(before.max(-new_top) + moves.iter().map(|entry| width(entry.0)).sum::<i32>());
         for depth in (before..self.depth).step_by(STRIDE).skip(1).chain([self.depth]) {
             self.asm.binary(Form::Test, 4, RAX, self.at(-depth));
         }
-        for (index, &(item, _)) in moves.iter().enumerate() {
-            let mut reg = PROBE;
+        for (offset, item, _) in staged(moves) {
+            let mut reg = carrier(item);
             match *item {
                 Item::Reg(_, from) => reg = from,
                 Item::Stack(ty, distance) => self.load(reg, ty, self.at(-(distance as i32))),
-                Item::Constant(_, bits) => self.asm.constant(reg, bits),
+                Item::Constant(ty, bits) => {
+                    self.asm.constant(PROBE, bits);
+                    if ty == Type::V128 {
+                        self.asm.binary(Form::ToXmm, 8, reg, PROBE);
+                    }
+                }
                 Item::Embedded(id) => {
                     self.asm.constant(reg, cell(id) as u64);
                     self.load(reg, Type::Ref, Rm::at(reg, 0));
                 }
                 Item::Computed(_) | Item::Object(..) => unreachable!("an argument is a word that exists"),
             }
-            self.store(staged(index), reg);
+            self.store(Rm::at(RSP, offset), item.ty(), reg);
         }
     }
 
     fn deliver(&mut self, moves: &[(&Item, To)]) {
-        for (index, &(item, to)) in moves.iter().enumerate() {
-            let ty = if let Item::Reg(ty, _) = *item { ty } else { Type::I64 };
+        for (offset, item, to) in staged(moves) {
+            let is_unextended = matches!(item, Item::Reg(..)) || item.ty() == Type::V128;
+            let (ty, from) = (if is_unextended { item.ty() } else { Type::I64 }, Rm::at(RSP, offset));
             match to {
-                To::Reg(reg) => self.load(reg, ty, staged(index)),
+                To::Reg(reg) => self.load(reg, ty, from),
                 To::Stack(offset) => {
-                    self.load(PROBE, ty, staged(index));
-                    self.store(self.at(offset), PROBE);
+                    self.load(carrier(item), ty, from);
+                    self.store(self.at(offset), ty, carrier(item));
                 }
             }
         }
@@ -214,14 +224,21 @@ impl Writer {
     /// Loads a `ty`, which in a general register is extended with zeros.
     fn load(&mut self, reg: PReg, ty: Type, from: Rm) {
         match ty.bytes() as u8 {
+            16 => self.asm.binary(Form::VLoad, 16, reg, from),
             _ if is_xmm(reg) => self.asm.binary(Form::FLoad, 8, reg, from),
             8 => self.asm.binary(Form::Mov, 8, reg, from),
             bytes => self.asm.binary(Form::Movzx, bytes, reg, from),
         }
     }
 
-    fn store(&mut self, to: Rm, reg: PReg) {
-        self.asm.binary(if is_xmm(reg) { Form::FStore } else { Form::MovTo }, 8, reg, to);
+    /// Stores the words of a `ty`.
+    fn store(&mut self, to: Rm, ty: Type, reg: PReg) {
+        let form = match ty {
+            Type::V128 => Form::VStore,
+            _ if is_xmm(reg) => Form::FStore,
+            _ => Form::MovTo,
+        };
+        self.asm.binary(form, 8, reg, to);
     }
 
     /// The word at `offset` from the old return address.
@@ -251,6 +268,18 @@ impl Writer {
     }
 }
 
-fn staged(index: usize) -> Rm {
-    Rm::at(RSP, 8 * index as i32)
+fn width(item: &Item) -> i32 {
+    item.ty().bytes().max(8) as i32
+}
+
+/// The free register that can hold `item`.
+fn carrier(item: &Item) -> PReg {
+    if item.ty() == Type::V128 { SCRATCH } else { PROBE }
+}
+
+/// Each move with its offset in the staging area.
+fn staged<'a>(moves: &[(&'a Item, To)]) -> impl Iterator<Item = (i32, &'a Item, To)> {
+    moves
+        .iter()
+        .scan(0, |offset, &(item, to)| Some((std::mem::replace(offset, *offset + width(item)), item, to)))
 }

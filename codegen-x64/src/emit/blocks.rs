@@ -49,7 +49,7 @@ impl Emitter<'_> {
                 && *at == inst
             {
                 self.note(|listing| listing.copy(*copy).to_string());
-                self.copy(*copy, func.descriptor(inst).flags == FlagsEffect::Reads);
+                self.copy(*copy, func.descriptor(inst).flags.reads());
                 moves = rest;
             }
             self.start(inst);
@@ -144,6 +144,7 @@ impl Emitter<'_> {
                 self.b.asm.jump(None, stub);
             }
             Op::Switch => self.switch(block, inst),
+            Op::TailCall => self.tail_call(self.func.operands(inst)),
             Op::Ret => self.epilogue(self.func.blocks[block].frequency < RARE_RETURN),
             _ => {
                 self.may_trap(data);

@@ -5,11 +5,13 @@
 //! frame below the stack pointer instead, in the 128 bytes that the System V ABI keeps signals out of.
 
 use super::Emitter;
+use crate::RelocKind;
+use crate::bridge::JUMP;
 use crate::encode::{Cond, Form, Rm};
 use crate::lower::Lowered;
-use crate::opcodes::{INCOMING, OUTGOING};
-use crate::registers::{PROBE, RAX, RBP, RSP};
-use davit_ir_lir::{Allocation, PReg, RegSet};
+use crate::opcodes::{INCOMING, OUTGOING, TAIL_ARGUMENTS};
+use crate::registers::{PROBE, RAX, RBP, RSP, SCRATCH};
+use davit_ir_lir::{Allocation, Operand, OperandKind, PReg, RegClass, RegSet};
 
 const RED_ZONE: u32 = 128;
 /// The step between stack probes: under the smallest guard, a page, and spread over the cache's sets.
@@ -38,9 +40,10 @@ impl Frame {
         let mut size = u64::from(lowered.outgoing) + u64::from(allocation.spill_bytes);
         self.slots.clear();
         for slot in &lowered.slots {
-            let offset = size.next_multiple_of(slot.align.into());
+            // A slot that is aligned to more than the stack has room to be aligned at run time.
+            let offset = size.next_multiple_of(slot.align.min(16).into());
             self.slots.push(offset as i32);
-            size = offset + u64::from(slot.size);
+            size = offset + u64::from(slot.size) + u64::from(slot.align.saturating_sub(16));
         }
         if size > LARGEST {
             return Err("its stack frame is over 1.25 GB");
@@ -100,9 +103,69 @@ impl Emitter<'_> {
         if let Some(label) = self.epilogue.filter(|_| shared && self.b.frame.saved.len() > 1) {
             return self.b.asm.jump(None, label);
         }
-        let (label, depth, steps) = (self.b.asm.label(), self.depth, self.b.steps.len());
+        let label = self.b.asm.label();
         self.b.asm.bind(label);
         self.epilogue = Some(label);
+        self.leave(|emitter| {
+            emitter.tear_down();
+            emitter.ret();
+        });
+    }
+
+    /// Jumps to the callee. Its stack arguments, with the return address below them, replace ours.
+    pub fn tail_call(&mut self, operands: &[Operand]) {
+        let (bytes, popped) = (operands[1].payload, operands[2].payload);
+        self.leave(|emitter| {
+            if bytes == 0 && emitter.lowered.popped == 0 {
+                emitter.tear_down();
+            } else {
+                emitter.replace_arguments(bytes, emitter.depth + emitter.lowered.popped - popped);
+            }
+            if operands[0].kind == OperandKind::Symbol {
+                emitter.b.asm.data(&JUMP);
+                emitter.relocate(4, RelocKind::Call, operands[0]);
+            } else {
+                emitter.b.asm.unary(Form::JmpRm, 8, operands[0].reg());
+            }
+        });
+    }
+
+    /// Restores the saved registers, and moves the stack pointer up by `top`, to where it moves the return
+    /// address and the `bytes` of arguments. The copy goes downwards, since it may overlap its source.
+    fn replace_arguments(&mut self, bytes: u32, top: u32) {
+        let (depth, at) = (self.depth, |offset: u32| Rm::at(RSP, offset as i32));
+        for (reg, distance) in self.code.frames.saved_registers() {
+            self.load(RegClass::Int, 8, reg, at(depth - distance));
+        }
+        let mut copy = |size, from, to| {
+            self.load(RegClass::Float, size, SCRATCH, at(from));
+            self.store(RegClass::Float, size, at(to), SCRATCH);
+        };
+        let is_covered = top < depth;
+        if is_covered {
+            copy(8, depth, 0);
+        }
+        // Words are read as they were written, so that each can be forwarded from its store.
+        (0..bytes).step_by(8).rev().for_each(|offset| copy(8, TAIL_ARGUMENTS + offset, top + 8 + offset));
+        if top != depth {
+            copy(8, if is_covered { 0 } else { depth }, top);
+        }
+        self.b.asm.with_imm(Form::AddImm, 8, RSP, top as i32);
+        self.set_depth(0);
+    }
+
+    /// Emits `code`, which leaves the function. Nothing in it faults or calls, so only a debugger needs its steps.
+    fn leave(&mut self, code: impl FnOnce(&mut Self)) {
+        let (depth, steps) = (self.depth, self.b.steps.len());
+        code(self);
+        if !self.lowered.debug_info {
+            self.b.steps.truncate(steps);
+            self.depth = depth;
+        }
+        self.set_depth(depth);
+    }
+
+    fn tear_down(&mut self) {
         self.reserve(-(self.b.frame.reserved as i32));
         let saved = self.b.frame.saved;
         for reg in (0..16)
@@ -113,13 +176,6 @@ impl Emitter<'_> {
         {
             self.pop(reg);
         }
-        self.ret();
-        // Nothing in an epilogue faults or calls, so only a debugger walks a frame from there.
-        if !self.lowered.debug_info {
-            self.b.steps.truncate(steps);
-            self.depth = depth;
-        }
-        self.set_depth(depth);
     }
 
     fn ret(&mut self) {

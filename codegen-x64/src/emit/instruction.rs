@@ -2,7 +2,7 @@
 
 use super::Emitter;
 use crate::encode::{Cond, Form, Rm};
-use crate::opcodes::{MEMMOVE, MEMSET, OPS, Op, Pattern, Test};
+use crate::opcodes::{FMA_F32, FMA_F64, MEMMOVE, MEMSET, OPS, Op, Pattern, Test};
 use crate::{Cpu, Reloc, RelocKind, Site, Symbol};
 use davit_ir_core::{FuncId, SourcePos};
 use davit_ir_lir::*;
@@ -19,6 +19,9 @@ impl Emitter<'_> {
         let (op, pattern) = OPS[usize::from(data.opcode)];
         match pattern {
             Pattern::Special => return self.special(op, inst, data, operands),
+            Pattern::Locked(..) | Pattern::Fetch(_) | Pattern::TernaryImm(_) | Pattern::LaneShift(_) => {
+                return self.rare_pattern(pattern, data, operands);
+            }
             _ => self.may_trap(data),
         }
         match pattern {
@@ -35,13 +38,7 @@ impl Emitter<'_> {
                     self.zero_flag = Some((def, size, self.b.asm.mark()));
                 }
             }
-            Pattern::Update(form, with_imm) => {
-                let (target, rest) = self.rm(operands);
-                match immediate(rest[0]) {
-                    Some(imm) => self.b.asm.with_imm(with_imm, size, target, imm),
-                    None => self.b.asm.binary(form, size, rest[0].reg(), target),
-                }
-            }
+            Pattern::Update(form, with_imm) => self.update((form, with_imm), size, operands),
             Pattern::Pair(form) => {
                 let source = self.rm(&operands[1..]).0;
                 self.b.asm.binary(form, size, operands[0].reg(), source);
@@ -75,7 +72,47 @@ impl Emitter<'_> {
                 let second = if self.lowered.cpu == Cpu::V2 { def } else { source };
                 self.b.asm.ternary(form, size, def, second, source, data.variant.into());
             }
-            Pattern::Special => {}
+            _ => {}
+        }
+    }
+
+    #[inline(never)]
+    fn rare_pattern(&mut self, pattern: Pattern, data: &InstData, operands: &[Operand]) {
+        match pattern {
+            Pattern::TernaryImm(form) => {
+                let (source, rest) = self.rm(&operands[2..]);
+                self.may_trap(data);
+                let (def, first) = (operands[0].reg(), operands[1].reg());
+                self.b.asm.ternary(form, data.size, def, first, source, rest[0].payload as i32);
+            }
+            Pattern::LaneShift(form) => {
+                self.b.asm.shift_lanes(
+                    form,
+                    operands[0].reg(),
+                    operands[1].reg(),
+                    operands[2].payload as i32,
+                );
+            }
+            Pattern::Locked(form, Some(with_imm)) => {
+                self.may_trap(data);
+                self.b.asm.lock();
+                self.update((form, with_imm), data.size, operands);
+            }
+            Pattern::Locked(form, None) => {
+                let memory = self.rm(&operands[2..]).0;
+                self.locked(data, form, memory, operands[0].reg());
+            }
+            Pattern::Fetch(form) => self.fetch_and_update(data, form, operands),
+            _ => unreachable!("the pattern is a common one"),
+        }
+    }
+
+    #[inline(always)]
+    fn update(&mut self, (form, with_imm): (Form, Form), size: u8, operands: &[Operand]) {
+        let (target, rest) = self.rm(operands);
+        match immediate(rest[0]) {
+            Some(imm) => self.b.asm.with_imm(with_imm, size, target, imm),
+            None => self.b.asm.binary(form, size, rest[0].reg(), target),
         }
     }
 
@@ -144,6 +181,37 @@ impl Emitter<'_> {
             Op::Probe => self.probe(operands[0].payload, operands[1].reg()),
             Op::Nop => self.b.asm.plain(Form::Nop, 8, 0),
             Op::Int3 => self.b.asm.plain(Form::Int3, 8, 0),
+            Op::Fence => self.fence(),
+            Op::AtomicLoad => {
+                let memory = self.rm(&operands[1..]).0;
+                self.atomic_load(data, operands[0].reg(), memory);
+            }
+            Op::Cmpxchg => {
+                let memory = self.rm(&operands[3..]).0;
+                self.locked(data, Form::Cmpxchg, memory, operands[2].reg());
+            }
+            Op::Fma => {
+                let factor = self.rm(&operands[3..]).0;
+                self.may_trap(data);
+                self.b.asm.ternary(Form::Fma, size, operands[0].reg(), operands[2].reg(), factor, 0);
+            }
+            Op::Pblendvb => {
+                let (source, rest) = self.rm(&operands[2..]);
+                let mask = i32::from(rest[0].reg().0 & 15) << 4;
+                self.may_trap(data);
+                self.b.asm.ternary(Form::Pblendvb, size, operands[0].reg(), operands[1].reg(), source, mask);
+            }
+            Op::Pextr | Op::PextrTo => {
+                let (target, rest) = self.rm(operands);
+                let (vector, lane) = (rest[0].reg(), rest[1].payload as i32);
+                self.may_trap(data);
+                match target {
+                    Rm::Reg(def) if size == 2 => {
+                        self.b.asm.binary_imm(Form::PextrwReg, size, def, vector, lane)
+                    }
+                    _ => self.b.asm.binary_imm(Form::Pextr, size, vector, target, lane),
+                }
+            }
             Op::Entry | Op::Keep => {}
             _ => self.sequence(op, data, operands),
         }
@@ -218,10 +286,12 @@ impl Emitter<'_> {
     }
 
     /// Records that the last `bytes` bytes are to hold the address of `symbol`.
-    fn relocate(&mut self, bytes: u32, kind: RelocKind, symbol: Operand) {
+    pub fn relocate(&mut self, bytes: u32, kind: RelocKind, symbol: Operand) {
         let symbol = match symbol.payload {
             MEMMOVE => Symbol::MemMove,
             MEMSET => Symbol::MemSet,
+            FMA_F32 => Symbol::FmaF32,
+            FMA_F64 => Symbol::FmaF64,
             number => Symbol::Function(FuncId::from_u32(number)),
         };
         self.code.relocs.push(Reloc { offset: self.b.asm.offset() - bytes, kind, symbol });

@@ -4,6 +4,7 @@
 //! does not fall through wait for the next gap after an unconditional jump, so they stay within reach of a
 //! short branch. An interpreter's dispatch is copied into its handlers. Traps, jump tables and constants follow the code.
 
+mod atomic;
 mod blocks;
 mod exits;
 mod frame;

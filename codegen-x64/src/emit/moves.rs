@@ -29,7 +29,7 @@ impl Emitter<'_> {
     fn memory_of(&mut self, operand: Operand) -> Rm {
         match operand.vreg() {
             Some(vreg) if operand.place() == Place::Spilled => self.spill(self.allocation.slot(vreg)),
-            Some(vreg) => Rm::Label(self.pooled(self.func.vregs[vreg].bytes, self.constant(vreg).into())),
+            Some(vreg) => Rm::Label(self.pooled(self.func.vregs[vreg].bytes, self.constant(vreg))),
             None => Rm::Label(self.pooled(16, self.func.pool[operand.payload as usize])),
         }
     }
@@ -38,8 +38,8 @@ impl Emitter<'_> {
         Rm::at(RSP, self.b.frame.spills + offset as i32)
     }
 
-    pub fn constant(&self, vreg: VReg) -> u64 {
-        self.func.constant_of(vreg).expect("only constants are in no register or slot")
+    pub fn constant(&self, vreg: VReg) -> u128 {
+        self.func.vector_constant_of(vreg).expect("only constants are in no register or slot")
     }
 
     /// Emits `copy`. It may change the flags unless `keep_flags`.
@@ -70,13 +70,14 @@ impl Emitter<'_> {
         }
     }
 
-    pub fn materialize(&mut self, class: RegClass, bytes: u8, to: PReg, bits: u64, keep_flags: bool) {
+    pub fn materialize(&mut self, class: RegClass, bytes: u8, to: PReg, bits: u128, keep_flags: bool) {
         match (class, bits) {
             (RegClass::Int, 0) if !keep_flags => self.b.asm.binary(Form::Xor, 4, to, to),
-            (RegClass::Int, _) => self.b.asm.constant(to, bits),
+            (RegClass::Int, _) => self.b.asm.constant(to, bits as u64),
             (RegClass::Float, 0) => self.b.asm.ternary(Form::FXor, 4, to, to, to, 0),
+            (RegClass::Float, u128::MAX) => self.b.asm.ternary(Form::Pcmpeqd, 16, to, to, to, 0),
             (RegClass::Float, _) => {
-                let label = self.pooled(bytes, bits.into());
+                let label = self.pooled(bytes, bits);
                 self.load(class, bytes, to, Rm::Label(label));
             }
         }

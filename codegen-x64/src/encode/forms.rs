@@ -5,6 +5,7 @@
 //! immediate. The assembler then fills in the real operands in their shortest form.
 
 use crate::Cpu;
+use crate::vector_instructions::with_vector_instructions;
 use dynasmrt::{DynasmApi, SimpleAssembler, dynasm};
 use std::sync::LazyLock;
 
@@ -21,8 +22,10 @@ pub enum Operands {
     RmImm,
     /// `reg, r/m`, and an immediate if the template has one.
     RegRm,
-    /// `r/m, reg`.
+    /// `r/m, reg`, and an immediate if the template has one.
     RmReg,
+    /// `second, r/m, imm`, where `r/m` is a register; without VEX, it must be `second`.
+    SecondRmImm,
     /// `reg, second, r/m`; without VEX, `second` must be `reg`. An immediate may follow.
     RegSecondRm,
     /// `reg, r/m, second`.
@@ -181,6 +184,13 @@ macro_rules! family {
             family!($avx long RegRm [$s xmm0, xmm0 $(, $imm)?] [$d xmm0, xmm0 $(, $imm)?])
         }
     };
+    // Instructions whose VEX encoding is derived from their SSE one: one for all sizes, or one for each.
+    ($avx:ident sse $($inst:tt)*) => {
+        [Template { vex: $avx, ..t!(RegRm; $($inst)*) }; 4]
+    };
+    ($avx:ident sse_each $([$($inst:tt)*])*) => {
+        [$(family!(@one RegRm [$($inst)*])),*].map(|template| Template { vex: $avx, ..template })
+    };
     ($avx:ident either [$($sse:tt)*] [$($vex:tt)*]) => {
         if $avx { family!($avx $($vex)*) } else { family!($avx $($sse)*) }
     };
@@ -191,7 +201,7 @@ macro_rules! forms {
         /// An instruction with one pattern of operands, at any of its sizes. Float forms have the sizes
         /// 4 and 8, for singles and doubles, and are VEX-encoded from [`Cpu::V3`] on.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[repr(u8)]
+        #[repr(u16)]
         pub enum Form { $(#[doc = concat!("`", stringify!($($family)*), "`")] $name),* }
 
         impl Form {
@@ -216,7 +226,27 @@ macro_rules! forms {
     };
 }
 
-forms! {
+macro_rules! forms_and_vectors {
+    (
+        { $($rows:tt)* }
+        commuting: $($c:ident $cm:ident),*; binary: $($b:ident $bm:ident),*; binary_imm: $($i:ident $im:ident),*;
+        unary: $($u:ident $um:ident),*; unary_imm: $($v:ident $vm:ident),*;
+        shift: $($s:ident $sm:ident),*; signs: $($g:ident $gm:ident),*;
+    ) => {
+        forms! {
+            $($rows)*
+            $($c RegSecondRm: [sse $cm xmm0, xmm0];)*
+            $($b RegSecondRm: [sse $bm xmm0, xmm0];)*
+            $($i RegSecondRm: [sse $im xmm0, xmm0, 2];)*
+            $($u RegRm: [sse $um xmm0, xmm0];)*
+            $($v RegRm: [sse $vm xmm0, xmm0, 2];)*
+            $($s SecondRmImm: [sse $sm xmm0, 2];)*
+            $($g RegRm: [sse $gm eax, xmm0];)*
+        }
+    };
+}
+
+with_vector_instructions!(forms_and_vectors {
     Add        RegRm: [reg_rm add];
     Or         RegRm: [reg_rm or];
     And        RegRm: [reg_rm and];
@@ -224,6 +254,8 @@ forms! {
     Xor        RegRm: [reg_rm xor];
     Cmp        RegRm: [reg_rm cmp];
     Mov        RegRm: [reg_rm mov];
+    Adc        RegRm: [reg_rm adc];
+    Sbb        RegRm: [reg_rm sbb];
     AddTo      RmReg: [rm_reg add];
     OrTo       RmReg: [rm_reg or];
     AndTo      RmReg: [rm_reg and];
@@ -237,6 +269,8 @@ forms! {
     SubImm     RmImm: [alu_imm sub];
     XorImm     RmImm: [alu_imm xor];
     CmpImm     RmImm: [alu_imm cmp];
+    AdcImm     RmImm: [alu_imm adc];
+    SbbImm     RmImm: [alu_imm sbb];
     TestImm    RmImm: [acc_imm test];
     MovImm     RmImm: [imm mov];
     ShlImm     RmImm: [shift_imm shl];
@@ -272,7 +306,10 @@ forms! {
     Bts        RmReg: [long RmReg [bts [rax], eax] [bts [rax], rax]];
     Bt         RmReg: [long RmReg [bt [rax], eax] [bt [rax], rax]];
     BtcImm     RmImm: [long Rm [btc DWORD [rax], 2] [btc QWORD [rax], 2]];
-    Xchg       RmReg: [long RmReg [xchg [rax], eax] [xchg [rax], rax]];
+    BtImm      RmImm: [long Rm [bt DWORD [rax], 2] [bt QWORD [rax], 2]];
+    Xchg       RmReg: [rm_reg xchg];
+    Xadd       RmReg: [rm_reg xadd];
+    Cmpxchg    RmReg: [rm_reg cmpxchg];
     Cmovo      RegRm: [long_rm cmovo];
     Seto       Rm: [each Rm [seto BYTE [rax]] 2 [] [] []];
     Movzx      RegRm: [each RegRm [movzx eax, BYTE [rax]] 2 [movzx eax, WORD [rax]] [mov eax, [rax]] []];
@@ -316,7 +353,16 @@ forms! {
     I64ToF     RegSecondRm: [either [long RegRm [cvtsi2ss xmm0, rax] [cvtsi2sd xmm0, rax]] [long RegRm [vcvtsi2ss xmm0, xmm0, rax] [vcvtsi2sd xmm0, xmm0, rax]]];
     FToI32     RegRm: [either [long RegRm [cvttss2si eax, xmm0] [cvttsd2si eax, xmm0]] [long RegRm [vcvttss2si eax, xmm0] [vcvttsd2si eax, xmm0]]];
     FToI64     RegRm: [either [long RegRm [cvttss2si rax, xmm0] [cvttsd2si rax, xmm0]] [long RegRm [vcvttss2si rax, xmm0] [vcvttsd2si rax, xmm0]]];
-}
+    Fma        RegSecondRm V3: [long RegRm [vfmadd231ss xmm0, xmm0, xmm0] [vfmadd231sd xmm0, xmm0, xmm0]];
+
+    Ptest      RegRm: [sse ptest xmm0, xmm0];
+    Pinsr      RegSecondRm: [sse_each [pinsrb xmm0, eax, 2] [pinsrw xmm0, eax, 2] [pinsrd xmm0, eax, 2] [pinsrq xmm0, rax, 2]];
+    Pextr      RmReg: [sse_each [pextrb eax, xmm0, 2] [pextrw WORD [rax], xmm0, 2] [pextrd eax, xmm0, 2] [pextrq rax, xmm0, 2]];
+    PextrwReg  RegRm: [sse pextrw eax, xmm0, 2];
+    Broadcast  RegRm V3: [each RegRm [vpbroadcastb xmm0, BYTE [rax]] [vpbroadcastw xmm0, WORD [rax]] [vpbroadcastd xmm0, DWORD [rax]] [vpbroadcastq xmm0, QWORD [rax]]];
+    // The upper four bits of its immediate name the mask.
+    Pblendvb   RegSecondRm V3: [only RegRm vpblendvb xmm0, xmm0, xmm0, xmm0];
+});
 
 pub(super) type Templates = [[Template; 4]; Form::ALL.len()];
 

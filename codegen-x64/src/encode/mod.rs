@@ -164,7 +164,7 @@ impl Assembler {
         self.encode(self.template(form, size), number(reg), 0, rm, 0);
     }
 
-    /// A form of [`Operands::RegRm`] with an immediate.
+    /// A form of [`Operands::RegRm`] or [`Operands::RmReg`] with an immediate.
     pub fn binary_imm(&mut self, form: Form, size: u8, reg: PReg, rm: impl Into<Rm>, imm: i32) {
         let mut template = *self.template(form, size);
         if template.with_imm8 != 0 && i8::try_from(imm).is_ok() {
@@ -179,6 +179,18 @@ impl Assembler {
         let template = self.template(form, size);
         debug_assert!(template.vex || reg == second);
         self.encode(template, number(reg), number(second), rm.into(), imm);
+    }
+
+    /// A form of [`Operands::SecondRmImm`].
+    pub fn shift_lanes(&mut self, form: Form, def: PReg, source: PReg, count: i32) {
+        let template = self.template(form, 16);
+        debug_assert!(template.vex || def == source);
+        self.encode(template, template.digit, number(def), source.into(), count);
+    }
+
+    /// Makes the next instruction atomic.
+    pub fn lock(&mut self) {
+        self.data(&[0xf0]);
     }
 
     /// `cmovcc reg, rm`.

@@ -26,7 +26,10 @@ impl Lower<'_> {
         }
         let index = index.map(|index| self.index(index, &mut displacement));
         let node = &self.func[base];
-        let base = if node.op == Opcode::SlotAddr && displacement.unsigned_abs() < 1 << 29 {
+        let base = if node.op == Opcode::SlotAddr
+            && displacement.unsigned_abs() < 1 << 29
+            && self.func.slots[node.slot()].align <= 16
+        {
             Operand::new(OperandKind::Slot, node.slot().as_u32())
         } else {
             self.reg(base)

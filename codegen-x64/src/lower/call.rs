@@ -4,15 +4,15 @@ use super::Lower;
 use super::operands::size;
 use crate::convention::{Assigner, Passed};
 use crate::opcodes::{ALWAYS, INCOMING, OUTGOING, Op};
-use crate::registers::{FLOAT, GENERAL, NAMES, RBP};
+use crate::registers::{FLOAT, GENERAL, NAMES, RAX, RBP};
 use crate::{Convention, Target};
 use cranelift_entity::EntityRef;
 use davit_ir_core::{CallConv, CallFlags, Linkage, Node, Opcode, Signature, Type, Value};
 use davit_ir_lir::{Address, Machine, Operand, OperandKind, PReg, RegSet, Role, VReg};
 use smallvec::SmallVec;
 
-/// The stack that `memmove` and `memset` may use.
-const LIBRARY_HEADROOM: u32 = 256;
+/// The stack that `memmove`, `memset` and `fma` may use.
+const LIBRARY_HEADROOM: u32 = 1024;
 
 #[derive(Clone, Copy)]
 pub(super) struct Callee<'a> {
@@ -21,6 +21,7 @@ pub(super) struct Callee<'a> {
     pub operand: Operand,
     pub headroom: u32,
     pub collects: bool,
+    pub variadic: bool,
 }
 
 /// The convention of `signature`, if the two suit each other and the target.
@@ -52,7 +53,7 @@ pub(super) fn machine(target: &Target, convention: &Convention) -> Machine {
     Machine { names: &NAMES, allocatable: [general, FLOAT], callee_saved: convention.preserved & general }
 }
 
-fn stack(slot: u32, offset: u32) -> Address {
+pub(super) fn stack(slot: u32, offset: u32) -> Address {
     Address::at(Operand::new(OperandKind::Slot, slot), offset as i32)
 }
 
@@ -116,7 +117,7 @@ impl Lower<'_> {
             let op = if size(ty) == 4 { Op::Movzx } else { Op::Mov };
             match place {
                 Passed::Stack(offset) => {
-                    let op = if ty.is_float() { Op::FLoad } else { op };
+                    let op = if ty.is_float_or_vector() { Op::FLoad } else { op };
                     self.op(op, ty.bytes() as u8).reg(vreg).address(memory(offset)).finish();
                 }
                 Passed::Reg(reg) | Passed::Pinned(reg) => {
@@ -145,13 +146,13 @@ impl Lower<'_> {
         let operand = match place {
             Passed::Pinned(reg) if self.convention.pinned.get(value.index()) == Some(&reg) => return,
             _ if convention.foreign && ty.bytes() < 4 => self.extended(value, false, 4),
-            Passed::Stack(_) if !ty.is_float() => self.reg_or_imm(value),
+            Passed::Stack(_) if !ty.is_float_or_vector() => self.reg_or_imm(value),
             _ if convention.foreign => Operand::virt(self.low(value)),
             _ => Operand::virt(self.clean(value)),
         };
         match place {
             Passed::Stack(offset) => {
-                let op = if ty.is_float() { Op::FStore } else { Op::Store };
+                let op = if ty.is_float_or_vector() { Op::FStore } else { Op::Store };
                 self.op(op, size(ty)).address(memory(offset)).operand(operand).finish();
             }
             _ => self.buffers.passed.push((place, operand)),
@@ -174,8 +175,9 @@ impl Lower<'_> {
         self.buffers.passed.clear();
         if hidden.is_some() {
             let pointer = self.result_pointer();
-            for (&value, offset) in func.operands(node).iter().zip((0..).step_by(8)) {
-                self.pass(convention, value, Passed::Stack(offset), |offset| {
+            let mut memory = Assigner::in_memory(0);
+            for &value in func.operands(node) {
+                self.pass(convention, value, memory.next(func.ty(value)), |offset| {
                     Address::at(pointer, offset as i32)
                 });
             }
@@ -216,7 +218,8 @@ impl Lower<'_> {
         if !node.call_effects().flags.contains(CallFlags::PRESERVES)
             || !self.call_saving(callee, args, &signature.results, inst, |_| ALWAYS)
         {
-            self.call_with(callee, args, &signature.results, inst);
+            let snapshot = self.during_call();
+            self.call_with(callee, args, &signature.results, inst, snapshot);
         }
     }
 
@@ -228,31 +231,53 @@ impl Lower<'_> {
             operand,
             headroom: if is_ours { 0 } else { convention.headroom },
             collects: node.is_safepoint(),
+            variadic: self.func.call_signature(node).is_some_and(|signature| signature.variadic),
         }
     }
 
-    /// Calls `memmove` or `memset`.
-    pub fn call_library(&mut self, symbol: u32, args: &[Value]) {
+    /// Calls a function of the C library, whose result, if it is wanted, is that of `inst`.
+    pub fn call_library(&mut self, symbol: u32, args: &[Value], inst: Option<Value>) {
         let convention = self.target.convention(CallConv::C).expect("every target has the C convention");
-        let operand = Operand::new(OperandKind::Symbol, symbol);
-        self.call_with(
-            Callee { convention, operand, headroom: LIBRARY_HEADROOM, collects: false },
-            args,
-            &[],
-            Value::MISSING,
-        );
+        let (operand, result) =
+            (Operand::new(OperandKind::Symbol, symbol), inst.map(|inst| self.func.ty(inst)));
+        let callee =
+            Callee { convention, operand, headroom: LIBRARY_HEADROOM, collects: false, variadic: false };
+        self.call_with(callee, args, result.as_slice(), inst.unwrap_or(Value::MISSING), None);
     }
 
-    fn call_with(&mut self, callee: Callee, args: &[Value], results: &[Type], inst: Value) {
-        let Callee { convention, operand: callee, headroom, collects } = callee;
-        let snapshot = if inst == Value::MISSING { None } else { self.during_call() };
-        let (mut params, hidden) = Assigner::params(convention, results);
-        self.buffers.passed.clear();
+    /// Makes sure of `headroom` bytes of stack.
+    #[inline]
+    pub fn probe(&mut self, headroom: u32) {
         if headroom != 0 {
             self.op(Op::Probe, 8).imm(headroom as i32).finish();
         }
+    }
+
+    /// Tells a variadic function in `al` how many of the passed operands are in XMM registers.
+    #[cold]
+    pub fn pass_vector_count(&mut self) {
+        let count = self.buffers.passed.iter().filter(|entry| FLOAT.contains(entry.0.reg())).count();
+        let count = Operand::virt(self.constant(Type::I32, count as u64));
+        self.buffers.passed.push((Passed::Reg(RAX), count));
+    }
+
+    fn call_with(
+        &mut self,
+        callee: Callee,
+        args: &[Value],
+        results: &[Type],
+        inst: Value,
+        snapshot: Option<u32>,
+    ) {
+        let Callee { convention, operand: callee, headroom, collects, variadic } = callee;
+        let (mut params, hidden) = Assigner::params(convention, results);
+        self.buffers.passed.clear();
+        self.probe(headroom);
         for &value in args {
             self.pass(convention, value, params.next(self.func.ty(value)), |offset| stack(OUTGOING, offset));
+        }
+        if variadic {
+            self.pass_vector_count();
         }
         let param_bytes = params.stack_bytes();
         let mut places = if let Some(place) = hidden.map(Passed::Reg) {
@@ -316,19 +341,19 @@ impl Lower<'_> {
         self.unary(Op::Mov, 8, ty, Operand::physical(reg))
     }
 
+    /// Puts the passed operands that go in the pinned registers `regs` there.
+    pub fn fill_pinned(&mut self, regs: RegSet) {
+        for &(place, operand) in self.buffers.passed.iter().filter(|entry| regs.contains(entry.0.reg())) {
+            let inst = self.out.lir.build(Op::Mov as u16, 8);
+            inst.operand(Operand::physical(place.reg())).operand(operand).finish();
+        }
+    }
+
     /// Saves the `disturbed` pinned registers and puts the arguments in them. Gives the copies, and a bit
     /// for each pinned register, in ascending order, that is not ours during the call.
     fn lend_pinned(&mut self, disturbed: RegSet) -> (SmallVec<[(PReg, VReg); 2]>, u8) {
         let saved = disturbed.iter().map(|reg| (reg, self.copy_pinned(reg))).collect();
-        for &(place, operand) in self.buffers.passed.iter().filter(|entry| disturbed.contains(entry.0.reg()))
-        {
-            self.out
-                .lir
-                .build(Op::Mov as u16, 8)
-                .operand(Operand::physical(place.reg()))
-                .operand(operand)
-                .finish();
-        }
+        self.fill_pinned(disturbed);
         (
             saved,
             self.out

@@ -33,8 +33,10 @@ impl Lower<'_> {
     /// Sets the flags, and gives the test that holds if the integer `value` is not zero.
     pub fn test(&mut self, value: Value) -> Test {
         let (node, info) = (self.func[value], self.info[value.index()]);
-        let is_repeatable = matches!(node.op, Opcode::Icmp | Opcode::Fcmp | Opcode::HasTag | Opcode::IsFloat)
-            && (info.uses == 1 || info.epoch <= self.block_epoch || !self.is_wanted(value));
+        let is_repeatable = matches!(
+            node.op,
+            Opcode::Icmp | Opcode::Fcmp | Opcode::HasTag | Opcode::IsFloat | Opcode::VAny | Opcode::VAll
+        ) && (info.uses == 1 || info.epoch <= self.block_epoch || !self.is_wanted(value));
         if is_repeatable {
             // A comparison that may be emitted again must not take a load with it.
             let epoch = self.epoch;
@@ -46,7 +48,7 @@ impl Lower<'_> {
         if node.op == Opcode::Proj
             && self.earlier.iter().rev().find(|&&inst| !self.func[inst].op.has(Effects::DESCRIBES))
                 == Some(&node.args[0])
-            && self.func[node.args[0]].op.shape() == Shape::Flagged
+            && matches!(self.func[node.args[0]].op.shape(), Shape::Flagged | Shape::Carrying)
         {
             let cond = self.flagged(node.args[0], &self.func[node.args[0]].clone());
             self.info[node.args[0].index()].is_needed = false;
@@ -62,7 +64,11 @@ impl Lower<'_> {
             return self.compare_floats(node.float_cond(), x, y, bytes);
         }
         if node.op != Opcode::Icmp {
-            return Test::Simple(self.test_tag(node));
+            return Test::Simple(if node.op.is_vector() {
+                self.test_vector(node)
+            } else {
+                self.test_tag(node)
+            });
         }
         let mut cond = node.int_cond();
         if let Some(imm) = self.imm(y) {
@@ -196,7 +202,7 @@ impl Lower<'_> {
 
     pub fn select(&mut self, inst: Value, node: &Node) {
         let (def, size, [cond, mut yes, mut no]) = (self.def(inst), size(node.ty), node.args);
-        let compare = self.func[cond];
+        let (compare, in_xmm) = (self.func[cond], node.ty.is_float_or_vector());
         if compare.op == Opcode::Fcmp && node.ty.is_float() && self.pick_extreme(inst, &compare, yes, no) {
             return;
         }
@@ -208,17 +214,15 @@ impl Lower<'_> {
         if swap {
             (yes, no) = (no, yes);
         }
-        let (otherwise, chosen) = (
-            self.low(no),
-            if node.ty.is_float() { self.reg(yes).into() } else { self.reg_or_mem(yes, size) },
-        );
-        let test = if self.is_float_equality(&compare) && !node.ty.is_float() {
+        let (otherwise, chosen) =
+            (self.low(no), if in_xmm { self.reg(yes).into() } else { self.reg_or_mem(yes, size) });
+        let test = if self.is_float_equality(&compare) && !in_xmm {
             Test::Simple(self.compare_imm(IntCond::Ne, cond, 0))
         } else {
             self.test(cond)
         };
         let (op, test) =
-            (if node.ty.is_float() { Op::FCmov } else { Op::Cmov }, if swap { test.negated() } else { test });
+            (if in_xmm { Op::FCmov } else { Op::Cmov }, if swap { test.negated() } else { test });
         self.op(op, size).variant(test.variant()).reg(def).reg(otherwise).source(chosen).finish();
     }
 

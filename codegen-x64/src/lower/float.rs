@@ -3,9 +3,20 @@
 use super::Lower;
 use super::operands::{WithSource, size};
 use crate::encode::Cond;
-use crate::opcodes::Op;
+use crate::opcodes::{FMA_F32, FMA_F64, Op};
 use davit_ir_core::{Node, Opcode, TrapCode, Type, Value};
 use davit_ir_lir::VReg;
+
+/// The immediate with which the processor does the scalar or vector rounding `op`, and raises no precision exception.
+pub(super) fn rounding_mode(op: Opcode) -> u8 {
+    use Opcode::*;
+    match op {
+        FNearest | VNearest => 8,
+        FFloor | VFloor => 9,
+        FCeil | VCeil => 10,
+        _ => 11,
+    }
+}
 
 impl Lower<'_> {
     pub fn float(&mut self, inst: Value, node: &Node) {
@@ -34,14 +45,23 @@ impl Lower<'_> {
                 return self.binary_into(Op::FOr, size, def, x, y);
             }
             FSqrt => (Op::FSqrt, 0),
-            // The rounding mode, plus 8 to raise no precision exception.
-            FNearest => (Op::FRound, 8),
-            FFloor => (Op::FRound, 9),
-            FCeil => (Op::FRound, 10),
-            _ => (Op::FRound, 11),
+            op => (Op::FRound, rounding_mode(op)),
         };
         let x = self.low(node.args[0]);
         self.op(op, size).variant(variant).reg(def).reg(x).finish();
+    }
+
+    #[inline(never)]
+    pub fn fma(&mut self, inst: Value, node: &Node) {
+        let (size, [mut x, mut y, addend]) = (size(node.ty), node.args);
+        if !self.has_v3() {
+            return self.call_library(if size == 4 { FMA_F32 } else { FMA_F64 }, &node.args, Some(inst));
+        }
+        if self.is_memory(x, size) {
+            (x, y) = (y, x);
+        }
+        let (def, addend, x, y) = (self.def(inst), self.low(addend), self.low(x), self.reg_or_mem(y, size));
+        self.op(Op::Fma, size).reg(def).reg(addend).reg(x).source(y).finish();
     }
 
     pub fn convert(&mut self, inst: Value, node: &Node) {

@@ -135,13 +135,31 @@ impl Lower<'_> {
             self.wide_product(if signed { Op::ImulWide } else { Op::MulWide }, [low, def], node);
         } else {
             let product = self.long_product(node, signed);
-            self.binary_into(
-                Op::Shr,
-                if node.ty == Type::I32 { 8 } else { 4 },
-                def,
-                product,
-                Operand::imm(node.ty.bits() as i32),
-            );
+            self.high_half(def, product, node.ty);
+        }
+    }
+
+    fn high_half(&mut self, def: VReg, product: VReg, ty: Type) {
+        self.binary_into(
+            Op::Shr,
+            if ty == Type::I32 { 8 } else { 4 },
+            def,
+            product,
+            Operand::imm(ty.bits() as i32),
+        );
+    }
+
+    #[inline(never)]
+    pub fn widening(&mut self, inst: Value, node: &Node) {
+        let (signed, high) = (node.op == Opcode::SMulWide, Value::new(inst.index() + 1));
+        let high = if self.func[high].op == Opcode::Proj { self.def(high) } else { self.temp(node.ty) };
+        let low = self.def(inst);
+        if node.ty == Type::I64 {
+            self.wide_product(if signed { Op::ImulWide } else { Op::MulWide }, [low, high], node);
+        } else {
+            let product = self.long_product(node, signed);
+            self.op(Op::Movzx, 4).reg(low).reg(product).finish();
+            self.high_half(high, product, node.ty);
         }
     }
 
@@ -267,6 +285,10 @@ impl Lower<'_> {
         use Opcode::*;
         let (def, ty, bytes) = (self.def(inst), node.ty, node.ty.bytes() as u8);
         match node.op {
+            AddCarry | SubBorrow => {
+                self.carrying(inst);
+                return Cond::B;
+            }
             SAddOver | UAddOver => self.two_address_sized(Op::AddFlags, bytes, def, node),
             SSubOver | USubOver => self.two_address_sized(Op::Sub, bytes, def, node),
             BitTestSet => {
@@ -289,11 +311,16 @@ impl Lower<'_> {
             SMulOver | UMulOver if bytes < 4 => Cond::Ne,
             _ => Cond::O,
         };
+        self.keep_flag(inst, cond);
+        cond
+    }
+
+    /// Gives the second result of `inst`, if anything wants it, the truth of `cond`.
+    pub fn keep_flag(&mut self, inst: Value, cond: Cond) {
         let flag = Value::new(inst.index() + 1);
-        if self.is_wanted(flag) && self.func[flag].op == Proj {
+        if self.is_wanted(flag) && self.func[flag].op == Opcode::Proj {
             let flag = self.def(flag);
             self.op(Op::Set, 4).variant(cond as u8).reg(flag).finish();
         }
-        cond
     }
 }

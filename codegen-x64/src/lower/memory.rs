@@ -16,7 +16,7 @@ impl Lower<'_> {
         let (def, address, bytes) =
             (self.def(inst), self.address(node.args[0], node.offset()), node.access().bytes());
         let op = match node.ty {
-            Type::F32 | Type::F64 => Op::FLoad,
+            Type::F32 | Type::F64 | Type::V128 => Op::FLoad,
             _ if bytes >= 4 && bytes == node.ty.bytes() => Op::Mov,
             _ => extension(node.access().has(MemFlags::SIGNED), node.ty),
         };
@@ -26,6 +26,9 @@ impl Lower<'_> {
     pub fn store(&mut self, node: &Node) {
         let (mut value, bytes) = (node.args[1], node.access().bytes() as u8);
         let stored = self.func[value];
+        if (stored.ty == Type::V128 || stored.op == Opcode::VExtract) && self.store_vector(node) {
+            return;
+        }
         let changes_no_stored_bit = match stored.op {
             Opcode::Bitcast => {
                 stored.ty.is_float() != self.func.ty(stored.args[0]).is_float()
@@ -94,7 +97,7 @@ impl Lower<'_> {
         let Some(len) =
             self.func.constant(len).filter(|&len| len <= PIECES * widest && (is_copy || filler.is_some()))
         else {
-            return self.call_library(if is_copy { MEMMOVE } else { MEMSET }, &node.args);
+            return self.call_library(if is_copy { MEMMOVE } else { MEMSET }, &node.args, None);
         };
         if len == 0 {
             return;

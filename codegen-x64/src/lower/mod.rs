@@ -5,8 +5,10 @@
 //! absorbed drop out by themselves. Each instruction's own sequence is written forwards and then reversed.
 
 mod address;
+mod atomic;
 mod blocks;
 mod call;
+mod carry;
 mod condition;
 mod float;
 mod integer;
@@ -15,7 +17,9 @@ mod operands;
 mod saving_call;
 mod snapshot;
 mod tagging;
+mod tail_call;
 mod uses;
+mod vector;
 
 use crate::opcodes::{Op, descriptors};
 use crate::{CodegenError, Convention, Cpu, Target};
@@ -24,6 +28,7 @@ use cranelift_entity::EntityRef;
 use davit_ir_core::{self as ssa, Class, Effects, IrError, Node, Opcode, Shape, SlotData, Value};
 use davit_ir_lir::{self as lir, InstBuilder, Machine, Operand, OperandKind, RegSet, Span, VReg};
 use davit_ir_ssa::{Body, Flow, Frequencies, fold};
+use indexmap::IndexMap;
 pub(crate) use saving_call::SavingCall;
 use uses::Info;
 
@@ -99,6 +104,8 @@ pub(crate) struct Buffers {
     sources: Vec<u32>,
     passed: Vec<(crate::convention::Passed, Operand)>,
     snapshot: snapshot::Buffers,
+    /// The register of each vector constant, by its scope.
+    vector_constants: IndexMap<(u32, u128), VReg, foldhash::fast::FixedState>,
 }
 
 struct Lower<'a> {
@@ -157,6 +164,9 @@ pub(crate) fn lower(
         .map(|pair| *pair.0)
         .collect();
 
+    if !buffers.vector_constants.is_empty() {
+        buffers.vector_constants = IndexMap::default();
+    }
     let (flow, mut info) = (body.flow(), std::mem::take(&mut buffers.info));
     let has_cold_calls = uses::count(func, &mut info, &mut buffers.blocks);
     buffers.frequencies.compute_knowing(func, flow, has_cold_calls);
@@ -245,6 +255,8 @@ impl Lower<'_> {
                 self.op(Op::Keep, 0).operand(root).finish();
             }
             Return => self.ret(node),
+            TailCall | TailCallIndirect => self.tail_call(inst, node),
+            Fence => drop(self.op(Op::Fence, 0).finish()),
             Jump => drop(self.op(Op::Jump, 0).finish()),
             Branch => {
                 let test = self.test(node.args[0]);
@@ -277,7 +289,11 @@ impl Lower<'_> {
                     self.tagging(def, node);
                 }
                 Shape::Shift => self.shift(inst, node),
-                Shape::Flagged => drop(self.flagged(inst, node)),
+                Shape::Flagged | Shape::Carrying => drop(self.flagged(inst, node)),
+                Shape::Widening => self.widening(inst, node),
+                Shape::Ternary => self.fma(inst, node),
+                Shape::Vector(..) => self.vector(inst, node),
+                Shape::Atomic(_) => self.atomic(inst, node),
                 _ => self.integer(inst, node),
             },
         }

@@ -61,7 +61,7 @@ pub(super) const fn size(ty: Type) -> u8 {
 
 #[inline]
 pub(super) const fn class(ty: Type) -> RegClass {
-    if ty.is_float() { RegClass::Float } else { RegClass::Int }
+    if ty.is_float_or_vector() { RegClass::Float } else { RegClass::Int }
 }
 
 /// The virtual register for each type.
@@ -84,7 +84,7 @@ pub(super) fn is_ordinary(op: Opcode) -> bool {
         while i < table.len() {
             table[i] = !matches!(
                 Opcode::ALL[i],
-                Const | DataAddr | SlotAddr | Param | Embedded | PtrAdd | Untag | Trunc | ZExt
+                Const | DataAddr | SlotAddr | Param | Embedded | PtrAdd | Untag | Trunc | ZExt | VPair
             );
             i += 1;
         }
@@ -145,6 +145,7 @@ impl Lower<'_> {
             Opcode::Const | Opcode::DataAddr | Opcode::SlotAddr | Opcode::Param | Opcode::Embedded => {
                 self.floating(value)
             }
+            Opcode::VPair if let Some(bits) = self.func.wide_constant(value) => self.vector_constant(bits),
             // An interior pointer is computed anew for each use, so that only its base meets a collector.
             Opcode::PtrAdd | Opcode::Untag if self.root_of(value).is_some() => {
                 let (vreg, node) = (self.temp(Type::Ptr), self.func[value]);
@@ -168,12 +169,14 @@ impl Lower<'_> {
                     super::uses::Info { epoch: self.scope, vreg, ..self.info[value.index()] };
             }
         } else if node.op == Opcode::SlotAddr {
-            let vreg = self.temp(node.ty);
-            self.op(Op::Lea, 8)
-                .reg(vreg)
-                .address(Address::at(Operand::new(OperandKind::Slot, node.slot().as_u32()), 0))
-                .finish();
-            return vreg;
+            let (slot, align) =
+                (Operand::new(OperandKind::Slot, node.slot().as_u32()), self.func.slots[node.slot()].align);
+            let address = self.unary(Op::Lea, 8, node.ty, Address::at(slot, align.saturating_sub(16) as i32));
+            return if align > 16 {
+                self.binary(Op::And, node.ty, address, Operand::imm(-(align as i32)))
+            } else {
+                address
+            };
         } else if node.op == Opcode::Embedded {
             let cell =
                 self.constant(Type::Ptr, self.func.decls.references[node.reference()].cell.as_ptr() as u64);

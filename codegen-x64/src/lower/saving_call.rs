@@ -72,6 +72,9 @@ impl Lower<'_> {
         args.iter().zip(places).for_each(|(&arg, place)| {
             self.pass(convention, arg, place, |_| unreachable!("nothing is on the stack"))
         });
+        if callee.variadic {
+            self.pass_vector_count();
+        }
         let symbol = (callee.operand.kind == OperandKind::Symbol).then_some(callee.operand);
         self.buffers.passed.extend(symbol.is_none().then_some((Passed::Reg(PROBE), callee.operand)));
 

@@ -8,7 +8,7 @@ use super::{Info, Lower};
 use crate::opcodes::Op;
 use crate::tables::{HEADER, Token};
 use cranelift_entity::EntityRef;
-use davit_ir_core::{Effects, Function, Node, Note, Opcode, Shape, Type, Value};
+use davit_ir_core::{Effects, Function, Node, Note, Opcode, Type, Value};
 use davit_ir_lir::{InstBuilder, Operand, OperandKind, PReg, Role, Span, VReg};
 use indexmap::IndexMap;
 
@@ -60,7 +60,9 @@ pub(super) fn is_recovered(func: &Function, node: &Node, info: Info) -> bool {
         && info.depth < DEPTH
         && func.is_pure(node)
         && node.op != Opcode::FuncAddr
-        && node.op.shape() != Shape::Flagged
+        && !node.op.gives_two()
+        && !node.op.is_vector()
+        && node.ty != Type::V128
 }
 
 impl Lower<'_> {
@@ -143,6 +145,9 @@ impl Lower<'_> {
     fn located(&mut self, value: Value) -> Operand {
         let (operand, bytes) = (self.reg(value), self.func.ty(value).bytes());
         match operand.vreg().map(|vreg| self.out.lir.vregs[vreg]) {
+            Some(data) if data.is_constant() && bytes == 16 => {
+                Operand::virt(self.unary(Op::FLoad, 16, Type::V128, operand))
+            }
             Some(data) if data.is_constant() || u32::from(data.bytes) < bytes => {
                 Operand::virt(self.exact(value))
             }

@@ -4,7 +4,7 @@ use super::blocks::BlockInfo;
 use super::snapshot::is_recovered;
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::PackedOption;
-use davit_ir_core::{CallFlags, Effects, Function, MemFlags, Opcode, Shape, Value};
+use davit_ir_core::{CallFlags, Effects, Function, MemFlags, Opcode, Value};
 use davit_ir_lir::VReg;
 use davit_ir_ssa::refill;
 
@@ -43,8 +43,7 @@ const KINDS: [Kind; Opcode::ALL.len()] = {
     while i < table.len() {
         let op = Opcode::ALL[i];
         let has_effect = op.has(Effects::WRITES.union(Effects::TRAPS).union(Effects::ENDS));
-        let is_unusual = op.has(Effects::CALLS)
-            || matches!(op.shape(), Shape::List | Shape::Flagged | Shape::Fixed(3) | Shape::Tagging(3));
+        let is_unusual = op.has(Effects::CALLS) || op.arity() > 2 || op.gives_two();
         table[i].flags = has_effect as u8 * EFFECT + is_unusual as u8 * UNUSUAL;
         table[i].access_flags = matches!(op, Opcode::Load) as u8 * ESSENTIAL;
         i += 1;
@@ -91,10 +90,7 @@ pub(super) fn count(func: &Function, info: &mut Vec<Info>, blocks: &mut Vec<Bloc
 #[inline(never)]
 fn count_unusual(func: &Function, inst: Value, info: &mut [Info]) -> bool {
     let (node, own) = (&func[inst], info[inst.index()]);
-    if !(own.is_needed
-        || own.uses != 0
-        || node.op.shape() == Shape::Flagged && info[inst.index() + 1].uses != 0)
-    {
+    if !(own.is_needed || own.uses != 0 || node.op.gives_two() && info[inst.index() + 1].uses != 0) {
         return false;
     }
     func.operands(node).iter().for_each(|operand| info[operand.index()].uses += 1);

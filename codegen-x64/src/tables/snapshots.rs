@@ -28,6 +28,17 @@ pub enum Item {
     Object(u32, Vec<(usize, Note)>),
 }
 
+impl Item {
+    /// The type of its value.
+    pub fn ty(&self) -> Type {
+        match *self {
+            Self::Reg(ty, _) | Self::Stack(ty, _) | Self::Constant(ty, _) => ty,
+            Self::Computed(node) => node.ty,
+            Self::Embedded(_) | Self::Object(..) => Type::Ref,
+        }
+    }
+}
+
 /// One frame of a decoded snapshot.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DecodedFrame {

@@ -11,6 +11,8 @@ pub(super) enum ResultRule {
     /// From any operand whose rule is [`OperandRule::Result`].
     Operands,
     Callee,
+    /// From its lanes.
+    Lanes,
     /// The function's own result.
     Yielded,
     Stated,
@@ -32,7 +34,11 @@ pub(super) enum OperandRule {
 pub(super) fn result_rule(op: Opcode) -> ResultRule {
     use {Opcode::*, ResultRule::*};
     match (op.shape(), op) {
-        (Shape::Unary(_) | Shape::Binary(_) | Shape::Shift | Shape::Flagged, _) => Operands,
+        (Shape::Unary(_) | Shape::Binary(_) | Shape::Ternary | Shape::Shift, _) => Operands,
+        _ if op.gives_two() => Operands,
+        (Shape::Vector(..), _) => Lanes,
+        (_, AtomicLoad) => Stated,
+        (Shape::Atomic(_), _) if op != AtomicStore => Operands,
         (_, Select | SelectGuard | Phi) => Operands,
         (_, FPromote | UnboxFloat) => Is(Type::F64),
         (_, FDemote) => Is(Type::F32),
@@ -47,11 +53,18 @@ pub(super) fn result_rule(op: Opcode) -> ResultRule {
     }
 }
 
-/// The rule for operand `index`. `listed` has a callee's parameters, or the results that a return gives.
+/// The rule for operand `index`. `listed` has a callee's parameters, the results that a return gives, or a
+/// vector's lane.
 pub(super) fn operand_rule(op: Opcode, index: usize, listed: &[Type]) -> OperandRule {
     use {Opcode::*, OperandRule::*};
     let from_list = |index: usize| listed.get(index).map_or(Stated, |&ty| Is(ty));
     match (op, index) {
+        _ if let Shape::Vector(form, _) = op.shape() => match form.operand(index, Type::Void) {
+            Type::Void => from_list(0),
+            ty => Is(ty),
+        },
+        (_, 0) if matches!(op.shape(), Shape::Atomic(_)) => Is(Type::Ptr),
+        (AddCarry | SubBorrow, 2) => Is(Type::I32),
         (_, 1) if op.shape() == Shape::Shift => Count,
         (Select | SelectGuard | Branch | TrapIf | Guard | GuardZero | CallIf, 0) | (MemFill, 1) => {
             Is(Type::I32)
@@ -59,11 +72,13 @@ pub(super) fn operand_rule(op: Opcode, index: usize, listed: &[Type]) -> Operand
         _ if op == Const || result_rule(op) == ResultRule::Operands => Result,
         (Icmp | Fcmp, _) => Peer,
         (PtrAdd, 1) | (MemCopy | MemFill, 2) => Is(Type::I64),
-        (PtrAdd | MemCopy | MemFill, _) | (Load | Store | CallIndirect, 0) => Is(Type::Ptr),
+        (PtrAdd | MemCopy | MemFill, _) | (Load | Store | CallIndirect | TailCallIndirect, 0) => {
+            Is(Type::Ptr)
+        }
         (_, 1..) if matches!(op.shape(), Shape::Tagging(_)) => Is(Type::I64),
         (BoxFloat, _) => Is(Type::F64),
         (Unbox | HasTag | UnboxFloat | IsFloat | Untag, _) => Is(Type::Ref),
-        (CallIndirect | CallIf, _) => from_list(index - 1),
+        (CallIndirect | CallIf | TailCallIndirect, _) => from_list(index - 1),
         _ => from_list(index),
     }
 }
@@ -88,6 +103,10 @@ pub(super) fn listed_types<'a>(func: &'a crate::Function, node: &crate::Node) ->
             let send =
                 func.decls.functions.get(node.func()).and_then(|decl| func.decls.get_signature(decl.sig));
             send.map_or(&[], |signature| &signature.params)
+        }
+        op if op.is_vector() => {
+            let types: &[Type] = &Type::ALL;
+            types.iter().find(|&&ty| ty == node.lane()).map_or(&[], std::slice::from_ref)
         }
         Opcode::Return | Opcode::Yield => own.map_or(&[], |signature| &signature.results),
         _ => func.call_signature(node).map_or(&[], |signature| &signature.params),

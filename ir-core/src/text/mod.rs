@@ -29,6 +29,7 @@ mod parser;
 mod printer;
 mod resolver;
 mod syntax;
+mod vectors;
 
 use crate::{Declarations, FuncId, Function, IrError};
 pub use constant::Constant;

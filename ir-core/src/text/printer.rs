@@ -8,7 +8,7 @@ use super::inference::{OperandRule, ResultRule, listed_types, operand_rule, resu
 use super::lexer::{write_name, write_quoted};
 use super::names::Ordinals;
 use super::syntax::{MISSING, UNUSED};
-use super::{Constant, Module};
+use super::{Constant, Module, vectors};
 use crate::*;
 use cranelift_entity::SecondaryMap;
 use std::fmt::{self, Display, Write};
@@ -79,10 +79,11 @@ fn write_results(out: &mut impl Write, signature: &Signature) -> fmt::Result {
         several => write!(out, " -> ({})", commas(several))?,
     }
     match signature.conv {
-        CallConv::FAST => Ok(()),
-        CallConv::C => out.write_str(" conv c"),
-        CallConv(number) => write!(out, " conv {number}"),
+        CallConv::FAST => {}
+        CallConv::C => out.write_str(" conv c")?,
+        CallConv(number) => write!(out, " conv {number}")?,
     }
+    out.write_str(if signature.variadic { " variadic" } else { "" })
 }
 
 fn write_call_effects(out: &mut impl Write, CallEffects { flags, class }: CallEffects) -> fmt::Result {
@@ -217,8 +218,8 @@ impl<'a> Printer<'a> {
             Fcmp => write!(out, " {} {}", node.float_cond().name(), operands(0))?,
             Load | Store => self.access(out, node)?,
             FuncAddr => write!(out, " {}", callee())?,
-            Call => write!(out, " {}({})", callee(), operands(0))?,
-            CallIndirect if count > 0 => write!(out, " {}({})", operand(0), operands(1))?,
+            Call | TailCall => write!(out, " {}({})", callee(), operands(0))?,
+            CallIndirect | TailCallIndirect if count > 0 => write!(out, " {}({})", operand(0), operands(1))?,
             CallIf if count > 0 => write!(out, " {}, {}({})", operand(0), callee(), operands(1))?,
             Release => {
                 self.address(out, node, node.counter().0.into())?;
@@ -257,10 +258,17 @@ impl<'a> Printer<'a> {
                 write!(out, " {}", operand(0))?;
                 self.cases(out, node)?;
             }
+            op if op.is_vector() => write!(out, "{} {}", vectors::lanes_of(node), operands(0))?,
+            op if matches!(op.shape(), Shape::Atomic(_)) => {
+                let traps = if node.access().has(MemFlags::TRAPS) { ", traps" } else { "" };
+                write!(out, " {}{traps}", operands(0))?;
+            }
             _ if count > 0 => write!(out, " {}", operands(0))?,
             _ => {}
         }
-        if let (CallIndirect | CallMethod, Some(signature)) = (node.op, func.call_signature(node)) {
+        if let (CallIndirect | CallMethod | TailCallIndirect, Some(signature)) =
+            (node.op, func.call_signature(node))
+        {
             write!(out, " as {signature}")?;
         }
         if node.op.has(Effects::CALLS) { write_call_effects(out, node.call_effects()) } else { Ok(()) }
@@ -292,6 +300,7 @@ impl<'a> Printer<'a> {
         match result_rule(node.op) {
             ResultRule::Is(ty) => ty == node.ty,
             ResultRule::Callee => true,
+            ResultRule::Lanes => node.ty == Node::vector(node.op, node.lane(), 0, &[]).ty,
             ResultRule::Yielded => node.ty == self.func.yielded_type(),
             ResultRule::Stated => false,
             ResultRule::Operands => node.inline_operands().iter().enumerate().any(|(index, &value)| {

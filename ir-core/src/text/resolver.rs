@@ -134,6 +134,7 @@ impl Resolver<'_> {
         let ty = match (inst.ty, result_rule(inst.op)) {
             (Some(ty), _) | (None, ResultRule::Is(ty)) => ty,
             _ if is_inferred(inst) => Type::Void,
+            (None, ResultRule::Lanes) => Node::vector(inst.op, node.lane(), 0, &[]).ty,
             (None, ResultRule::Yielded) => self.func.yielded_type(),
             (None, ResultRule::Callee) => self
                 .func
@@ -163,6 +164,8 @@ impl Resolver<'_> {
             while let Some((id, ty)) = settled.pop() {
                 if self.func.ty(id) == Type::Void {
                     self.func.nodes[id].ty = ty;
+                    let has_two_halves = self.func[id].op.shape() == Shape::Widening;
+                    settled.extend(has_two_halves.then_some((Value::new(id.index() + 1), ty)));
                     settled.extend(waiting.remove(&id).into_iter().flatten().map(|user| (user, ty)));
                 }
             }

@@ -11,6 +11,8 @@ pub(crate) struct Activation<'a> {
     pub func: &'a Function,
     pub code: &'a Code<'a>,
     values: Vec<u64>,
+    /// The upper half of each `v128` that an instruction or the caller has given.
+    upper: HashMap<Value, u64>,
     /// For each interior pointer: the word of the reference that it follows.
     bases: HashMap<Value, u64>,
     pub slots: Vec<SlotBytes>,
@@ -24,18 +26,33 @@ pub(crate) struct Activation<'a> {
 
 /// About how much memory a call of `func` takes.
 pub(crate) fn footprint(func: &Function) -> usize {
-    size_of::<u64>() * func.nodes.len() + func.slots.values().map(|slot| slot.size as usize).sum::<usize>()
+    size_of::<u64>() * func.nodes.len()
+        + func.slots.values().map(|slot| (slot.size + slot.align) as usize).sum::<usize>()
+}
+
+/// The low and the high word of `bits`.
+pub(crate) fn halves(bits: u128) -> [u64; 2] {
+    [bits as u64, (bits >> 64) as u64]
 }
 
 impl<'a> Activation<'a> {
     pub fn new(code: &'a Code<'a>, args: &[u64]) -> Self {
         let func = code.func;
-        let mut values = vec![0; func.nodes.len()];
-        values[..args.len()].copy_from_slice(args);
-        let slots = func.slots.values().map(|slot| SlotBytes::new(slot.size as usize)).collect();
-        let (bases, block) = (HashMap::new(), func.layout[0]);
-        let activation =
-            Self { func, code, values, bases, slots, block, index: 0, relayed: None, has_exited: false };
+        let (values, slots) = (vec![0; func.nodes.len()], func.slots.values().map(SlotBytes::new).collect());
+        let (upper, bases, block) = (HashMap::new(), HashMap::new(), func.layout[0]);
+        let mut activation = Self {
+            func,
+            code,
+            values,
+            upper,
+            bases,
+            slots,
+            block,
+            index: 0,
+            relayed: None,
+            has_exited: false,
+        };
+        activation.assign((0..func.signature().params.len()).map(Value::new), args);
         activation.reset_slots();
         activation
     }
@@ -64,16 +81,34 @@ impl<'a> Activation<'a> {
         }
     }
 
-    pub fn operands(&self, node: &Node) -> Vec<u64> {
-        self.func.operands(node).iter().map(|&value| self.get(value)).collect()
+    /// All the bits of `value`, which may be a `v128`.
+    pub fn get_wide(&self, value: Value) -> u128 {
+        u128::from(self.get(value)) | u128::from(self.upper.get(&value).copied().unwrap_or(0)) << 64
     }
 
-    /// Gives the running instruction its results, and goes on to the next.
+    /// The words that `values` take.
+    pub fn words(&self, values: &[Value]) -> Vec<u64> {
+        let words = |&value: &Value| {
+            halves(self.get_wide(value)).into_iter().take(1 + usize::from(self.func.ty(value) == Type::V128))
+        };
+        values.iter().flat_map(words).collect()
+    }
+
+    /// Gives the running instruction the words of its results, and goes on to the next.
     pub fn finish(&mut self, results: &[u64]) {
-        for (value, &bits) in self.func.results(self.inst()).zip(results) {
-            self.values[value.index()] = bits & self.func.ty(value).mask();
-        }
+        self.assign(self.func.results(self.inst()), results);
         self.index += 1;
+    }
+
+    fn assign(&mut self, values: impl Iterator<Item = Value>, words: &[u64]) {
+        let mut words = words.iter();
+        for value in values {
+            let Some(bits) = words.next() else { return };
+            self.values[value.index()] = bits & self.func.ty(value).mask();
+            if self.func.ty(value) == Type::V128 {
+                self.upper.extend(words.next().map(|&bits| (value, bits)));
+            }
+        }
     }
 
     /// Makes the result of the running instruction follow what `source` follows, or is.
@@ -97,6 +132,7 @@ impl<'a> Activation<'a> {
     pub fn decode(&self, inst: Value) -> Deopt {
         self.func.decode(inst, |value| match self.bases.get(&value) {
             Some(&base) => Datum::Interior { base, offset: self.get(value).wrapping_sub(base) },
+            None if self.func.ty(value) == Type::V128 => Datum::Vector(halves(self.get_wide(value))),
             None => Datum::Word(self.func.ty(value), self.get(value)),
         })
     }
@@ -140,10 +176,10 @@ impl<'a> Activation<'a> {
     pub fn go_to(&mut self, target: Block) {
         let copies = self.code.copies.get(&(self.block, target)).map_or(&[][..], Vec::as_slice);
         let incoming: Vec<_> =
-            copies.iter().map(|&(phi, value)| (phi, self.get(value), self.base(value))).collect();
+            copies.iter().map(|&(phi, value)| (phi, self.get_wide(value), self.base(value))).collect();
         for (phi, bits, base) in incoming {
             self.set_base(phi, base);
-            self.values[phi.index()] = bits;
+            self.assign([phi].into_iter(), &halves(bits));
         }
         (self.block, self.index) = (target, copies.len());
     }

@@ -1,7 +1,7 @@
 //! The reference interpreter for Davit's SSA: what a function means, against which compiled code is judged.
 //!
 //! It prefers being plainly right to being fast, and knows no machine. Every value is a `u64` that holds
-//! its bits, extended with zeros.
+//! its bits, extended with zeros; a `v128` takes two, the low one first.
 //!
 //! ```
 //! use davit_interp::Interpreter;

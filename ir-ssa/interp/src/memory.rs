@@ -1,5 +1,6 @@
 //! Raw memory. All of the interpreter's unsafe operations are here.
 
+use davit_ir_core::SlotData;
 use std::cell::Cell;
 use std::ops::Range;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
@@ -41,27 +42,24 @@ impl Memory {
     }
 }
 
-#[derive(Clone)]
-#[repr(align(16))]
-struct Chunk(Cell<[u8; 16]>);
-
-/// The bytes of one stack slot, which have the greatest alignment that a slot can ask for.
+/// The bytes of one stack slot.
 pub(crate) struct SlotBytes {
-    chunks: Vec<Chunk>,
-    size: usize,
+    /// With room to align the slot.
+    bytes: Vec<Cell<u8>>,
+    data: SlotData,
 }
 
 impl SlotBytes {
-    pub fn new(size: usize) -> Self {
-        Self { chunks: vec![Chunk(Cell::new([0; 16])); size.div_ceil(16)], size }
+    pub fn new(&data: &SlotData) -> Self {
+        Self { bytes: vec![Cell::new(0); (data.size + data.align) as usize], data }
     }
 
     pub fn fill(&self, byte: u8) {
-        self.chunks.iter().for_each(|chunk| chunk.0.set([byte; 16]));
+        self.bytes.iter().for_each(|cell| cell.set(byte));
     }
 
     pub fn addresses(&self) -> Range<usize> {
-        let start = self.chunks.as_ptr().expose_provenance();
-        start..start + self.size
+        let start = self.bytes.as_ptr().expose_provenance().next_multiple_of(self.data.align as usize);
+        start..start + self.data.size as usize
     }
 }

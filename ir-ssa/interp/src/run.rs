@@ -1,8 +1,8 @@
 //! Runs one instruction after another, on a stack of activations that is a plain vector.
 
-use crate::activation::{Activation, footprint};
+use crate::activation::{Activation, footprint, halves};
 use crate::memory::Memory;
-use crate::program::Program;
+use crate::program::{Code, Program};
 use crate::{Client, Context, Exit, Interpreter, Outcome, Stop, function_address};
 use davit_ir_core::*;
 use std::collections::HashSet;
@@ -21,15 +21,14 @@ pub(crate) fn run(
         return Err(Stop::BadCall(format!("{id} has no body")));
     };
     let (name, signature) = (code.func.name(), code.func.signature());
-    if args.len() != signature.params.len() {
-        let (wanted, given) = (signature.params.len(), args.len());
+    if args.len() != signature.param_words() {
+        let (wanted, given) = (signature.param_words(), args.len());
         return Err(Stop::BadCall(format!("`{name}` has {wanted} parameters, but is given {given}")));
     }
-    let args: Vec<_> = args.iter().zip(&signature.params).map(|(bits, ty)| bits & ty.mask()).collect();
     let stack = Vec::new();
     let mut run =
         Run { program, client, invalid, accessible, memory, max_depth: *max_depth, stack, stack_bytes: 0 };
-    let outcome = run.call(function_address(id), signature, &args).and_then(|()| {
+    let outcome = run.call(function_address(id), signature, args).and_then(|()| {
         loop {
             if let Some(left) = fuel {
                 *left = left.checked_sub(1).ok_or(Stop::OutOfFuel)?;
@@ -68,7 +67,7 @@ impl<'a> Run<'a, '_> {
         use Opcode::*;
         let (func, inst) = (self.top().func, self.top().inst());
         let node = &func[inst];
-        let args = self.top().operands(node);
+        let args = self.top().words(func.operands(node));
         let [a, b, c] = std::array::from_fn(|index| args.get(index).copied().unwrap_or(0));
         match node.op {
             Jump => self.top().go_to(node.target(0)),
@@ -109,12 +108,29 @@ impl<'a> Run<'a, '_> {
                     Some(value) => self.suspend(value)?,
                     None => vec![first, 0],
                 };
-                let kept = func.send_arguments(node).iter().map(|&value| self.top().get(value));
-                let args: Vec<_> = kept.chain([sent[0] & node.ty.mask(), sent[1]]).collect();
+                let mut args = self.top().words(func.send_arguments(node));
+                args.extend([sent[0] & node.ty.mask(), sent[1]]);
                 self.call_declared(node, &args)?;
             }
             Call => self.call_declared(node, &args)?,
             CallIndirect => self.call(a, &func.decls[node.sig()], &args[1..])?,
+            TailCall => {
+                return self.tail_call(
+                    function_address(node.func()),
+                    func.decls.signature_of(node.func()),
+                    &args,
+                );
+            }
+            TailCallIndirect => return self.tail_call(a, &func.decls[node.sig()], &args[1..]),
+            Select if node.ty == Type::V128 => self.top().finish(&args[if a != 0 { 1 } else { 3 }..]),
+            op if op.is_vector() => {
+                let mut operands = [0; 3];
+                operands
+                    .iter_mut()
+                    .zip(node.inline_operands())
+                    .for_each(|(bits, &value)| *bits = self.top().get_wide(value));
+                self.top().finish(&halves(eval_vector(node, operands)));
+            }
             CallMethod => {
                 let word =
                     |base: u64, offset: i32| self.memory.load(displaced(base, offset), Type::Ptr.bytes());
@@ -139,14 +155,38 @@ impl<'a> Run<'a, '_> {
         use Opcode::*;
         match node.op {
             FuncAddr => return Ok([function_address(node.func()), 0]),
-            Load => {
-                let bits = self.memory.load(self.address(func, node, a)?, node.access().bytes());
-                return Ok([node.access().extend(node.ty, bits), 0]);
+            Load | Store => {
+                let bytes = node.access().bytes();
+                let address = self.address(func, node, displaced(a, node.offset()), bytes)?;
+                let parts = [(address, bytes.min(8)), (address.wrapping_add(8), bytes.saturating_sub(8))];
+                if node.op == Load {
+                    let [low, high] = parts.map(|(address, bytes)| self.memory.load(address, bytes));
+                    return Ok([node.access().extend(node.ty, low), high]);
+                }
+                parts
+                    .into_iter()
+                    .zip([b, c])
+                    .for_each(|((address, bytes), bits)| self.memory.store(address, bytes, bits));
             }
-            Store => self.memory.store(self.address(func, node, a)?, node.access().bytes(), b),
+            op if matches!(op.shape(), Shape::Atomic(_)) => {
+                let bytes = if op == AtomicStore { func.ty(node.args[1]) } else { node.ty }.bytes();
+                let old = self.memory.load(self.address(func, node, a, bytes)?, bytes);
+                let new = match op {
+                    AtomicLoad => return Ok([old, 0]),
+                    AtomicCas => [old, c][usize::from(old == b)],
+                    AtomicAdd => old.wrapping_add(b),
+                    AtomicSub => old.wrapping_sub(b),
+                    AtomicAnd => old & b,
+                    AtomicOr => old | b,
+                    AtomicXor => old ^ b,
+                    _ => b,
+                };
+                self.memory.store(a, bytes, new);
+                return Ok([old, 0]);
+            }
             MemCopy => self.memory.copy(a, b, c),
             MemFill => self.memory.fill(a, b as u8, c),
-            Nop | Breakpoint | Snapshot | Object | DuringCall | KeepAlive | FrameSize => {}
+            Nop | Fence | Breakpoint | Snapshot | Object | DuringCall | KeepAlive | FrameSize => {}
             TrapIf if a == 0 => {}
             Trap | TrapIf => return Err(node.trap_code()),
             _ => return eval(node, func.ty(node.args[0]), [a, b, c]),
@@ -154,19 +194,18 @@ impl<'a> Run<'a, '_> {
         Ok([0, 0])
     }
 
-    /// The address that the load or store `node` touches, unless it faults.
-    fn address(&self, func: &Function, node: &Node, base: u64) -> Result<u64, TrapCode> {
-        let (address, access) = (displaced(base, node.offset()), node.access());
+    /// Gives `address` back, unless the access `node` of so many `bytes` faults there.
+    fn address(&self, func: &Function, node: &Node, address: u64, bytes: u32) -> Result<u64, TrapCode> {
         let is_accessible = |byte: usize| {
             let mut slots = self.stack.iter().rev().flat_map(|activation| &activation.slots);
             let mut data = func.decls.data.values().map(|data| data.bytes.as_ptr_range());
             self.accessible.iter().any(|range| range.contains(&byte))
                 || slots.any(|slot| slot.addresses().contains(&byte))
-                || node.op == Opcode::Load
+                || matches!(node.op, Opcode::Load | Opcode::AtomicLoad)
                     && data.any(|data| (data.start.addr()..data.end.addr()).contains(&byte))
         };
-        let mut bytes = (0..access.bytes()).map(|index| address.wrapping_add(index.into()) as usize);
-        if access.has(MemFlags::TRAPS) && !bytes.all(is_accessible) {
+        let mut bytes = (0..bytes).map(|index| address.wrapping_add(index.into()) as usize);
+        if node.access().has(MemFlags::TRAPS) && !bytes.all(is_accessible) {
             return Err(TrapCode::MEMORY_FAULT);
         }
         Ok(address)
@@ -174,29 +213,62 @@ impl<'a> Run<'a, '_> {
 
     /// Enters the function at `address`, or runs the client's closure for it.
     fn call(&mut self, address: u64, signature: &Signature, args: &[u64]) -> Result<(), Stop> {
-        if let Some(code) = self.program.at(address) {
-            if code.func.signature() != signature {
-                let (name, own) = (code.func.name(), code.func.signature());
-                return Err(self.bad_call(&format!("calls `{name}{own}` as {signature}")));
+        match self.body_at(address, signature)? {
+            Some(code) => self.enter(code, args),
+            None => self.call_host(address, signature, args).map(|results| self.returned(&results)),
+        }
+    }
+
+    /// Like [`Run::call`], in the place of the running function.
+    fn tail_call(
+        &mut self,
+        address: u64,
+        signature: &Signature,
+        args: &[u64],
+    ) -> Result<Option<Vec<u64>>, Stop> {
+        if let Some(code) = self.body_at(address, signature)? {
+            self.pop();
+            return self.enter(code, args).map(|()| None);
+        }
+        self.top().has_exited = true;
+        let results = self.call_host(address, signature, args)?;
+        Ok(self.leave(results))
+    }
+
+    fn body_at(&mut self, address: u64, signature: &Signature) -> Result<Option<&'a Code<'a>>, Stop> {
+        match self.program.at(address) {
+            Some(Code { func, .. }) if func.signature() != signature => {
+                Err(self.bad_call(&format!("calls `{}{}` as {signature}", func.name(), func.signature())))
             }
-            self.stack_bytes += footprint(code.func);
-            if self.stack.len() >= self.max_depth || self.stack_bytes > STACK_BYTES {
-                return Err(TrapCode::STACK_OVERFLOW.into());
-            }
-            self.stack.push(Activation::new(code, args));
-        } else if self.client.hosts.contains_key(&address) {
-            let results = self.ask(signature.results.len(), |client, mut context| {
-                let host = client.hosts.get_mut(&address).expect("it was there just now");
-                (host(&mut context, args), context.collected)
-            })?;
-            self.returned(&results);
-        } else {
+            code => Ok(code),
+        }
+    }
+
+    fn enter(&mut self, code: &'a Code<'a>, args: &[u64]) -> Result<(), Stop> {
+        self.stack_bytes += footprint(code.func);
+        if self.stack.len() >= self.max_depth || self.stack_bytes > STACK_BYTES {
+            return Err(TrapCode::STACK_OVERFLOW.into());
+        }
+        self.stack.push(Activation::new(code, args));
+        Ok(())
+    }
+
+    fn pop(&mut self) {
+        self.stack_bytes -= footprint(self.top().func);
+        self.stack.pop();
+    }
+
+    fn call_host(&mut self, address: u64, signature: &Signature, args: &[u64]) -> Result<Vec<u64>, Stop> {
+        if !self.client.hosts.contains_key(&address) {
             let decls = &self.top().func.decls;
             let callee = decls.functions.iter().find(|&(id, _)| function_address(id) == address);
             let callee = callee.map_or(format!("{address:#x}"), |(_, decl)| format!("`{}`", decl.name));
             return Err(self.bad_call(&format!("calls {callee}, which has neither a body nor a closure")));
         }
-        Ok(())
+        self.ask(signature.result_words(), |client, mut context| {
+            let host = client.hosts.get_mut(&address).expect("it was there just now");
+            (host(&mut context, args), context.collected)
+        })
     }
 
     fn call_declared(&mut self, node: &Node, args: &[u64]) -> Result<(), Stop> {
@@ -216,10 +288,10 @@ impl<'a> Run<'a, '_> {
 
     /// Returns from the running function. Gives the results back if it was the outermost.
     fn leave(&mut self, results: Vec<u64>) -> Option<Vec<u64>> {
-        self.stack_bytes -= footprint(self.top().func);
-        self.stack.pop();
+        let types = Type::words(&self.top().func.signature().results);
+        self.pop();
         if self.stack.is_empty() {
-            return Some(results);
+            return Some(results.iter().zip(types).map(|(bits, ty)| bits & ty.mask()).collect());
         }
         self.returned(&results);
         None
@@ -233,12 +305,11 @@ impl<'a> Run<'a, '_> {
         if self.client.on_exit.is_none() {
             return Err(Stop::Exit(deopt.into()));
         }
-        let types = &func.signature().results;
-        let results = self.ask(types.len(), |client, context| {
+        let results = self.ask(func.signature().result_words(), |client, context| {
             let mut exit = Exit { function: func.id, deopt, context };
             (client.on_exit.as_mut().expect("it was there just now")(&mut exit), exit.context.collected)
         })?;
-        Ok(self.leave(results.iter().zip(types).map(|(bits, ty)| bits & ty.mask()).collect()))
+        Ok(self.leave(results))
     }
 
     /// Yields `value`, and gives what the generator is resumed with.

@@ -108,6 +108,22 @@ impl Builder {
         }
     }
 
+    /// Ends the block with a [`Opcode::TailCall`].
+    pub fn tail_call(&mut self, callee: FuncId, args: &[Value]) {
+        if self.error.is_none() {
+            let call = self.body.func.call_node(callee, args);
+            self.end(Function::tail_call_node(call));
+        }
+    }
+
+    /// Ends the block with a [`Opcode::TailCallIndirect`] of the pointer `callee`, which must have the signature `sig`.
+    pub fn tail_call_indirect(&mut self, sig: SigId, callee: Value, args: &[Value]) {
+        if self.error.is_none() {
+            let call = self.body.func.call_indirect_node(sig, callee, args);
+            self.end(Function::tail_call_node(call));
+        }
+    }
+
     /// Ends the block with a trap.
     pub fn trap(&mut self, code: TrapCode) {
         self.end(Node::trap(code));

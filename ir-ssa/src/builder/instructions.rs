@@ -28,6 +28,8 @@ impl Builder {
     shorthands!(flagged(x: Value, y: Value) -> (Value, Value):
         bit_test_set BitTestSet, sadd_over SAddOver, uadd_over UAddOver, ssub_over SSubOver, usub_over USubOver,
         smul_over SMulOver, umul_over UMulOver);
+    shorthands!(widening(x: Value, y: Value) -> (Value, Value): smul_wide SMulWide, umul_wide UMulWide);
+    shorthands!(carrying(x: Value, y: Value, carry: Value) -> (Value, Value): add_carry AddCarry, sub_borrow SubBorrow);
     shorthands!(convert(to: Type, x: Value) -> Value:
         zext ZExt, sext SExt, trunc Trunc, fpromote FPromote, fdemote FDemote, stof SToF, utof UToF,
         ftos FToS, ftou FToU, ftos_sat FToSSat, ftou_sat FToUSat, bitcast Bitcast);
@@ -84,7 +86,7 @@ impl Builder {
         self.compute(Node::func_addr(func))
     }
 
-    /// Reserves `size` bytes of the frame, and gives their address. `align` is a power of two up to 16.
+    /// Reserves `size` bytes of the frame, and gives their address. `align` is a power of two up to 65,536.
     pub fn stack_slot(&mut self, size: u32, align: u32) -> Value {
         self.slot(SlotData { size, align }, false)
     }
@@ -119,9 +121,27 @@ impl Builder {
 
     /// An operation of [`Shape::Flagged`]: its value and its flag.
     pub fn flagged(&mut self, op: Opcode, x: Value, y: Value) -> (Value, Value) {
-        let mut node = Node::binary(op, self.type_of(x), x, y);
-        if op.shape() != Shape::Flagged {
-            return (self.wrong_shape(op, "flagged"), MISSING);
+        self.compute_two(Shape::Flagged, "flagged", Node::binary(op, self.type_of(x), x, y))
+    }
+
+    /// An operation of [`Shape::Widening`]: the low and the high half.
+    pub fn widening(&mut self, op: Opcode, x: Value, y: Value) -> (Value, Value) {
+        self.compute_two(Shape::Widening, "widening", Node::binary(op, self.type_of(x), x, y))
+    }
+
+    /// An operation of [`Shape::Carrying`]: its value and its carry.
+    pub fn carrying(&mut self, op: Opcode, x: Value, y: Value, carry: Value) -> (Value, Value) {
+        self.compute_two(Shape::Carrying, "carrying", Node::ternary(op, self.type_of(x), [x, y, carry]))
+    }
+
+    /// See [`Opcode::Fma`].
+    pub fn fma(&mut self, x: Value, y: Value, addend: Value) -> Value {
+        self.compute(Node::ternary(Opcode::Fma, self.type_of(x), [x, y, addend]))
+    }
+
+    fn compute_two(&mut self, shape: Shape, method: &str, mut node: Node) -> (Value, Value) {
+        if node.op.shape() != shape {
+            return (self.wrong_shape(node.op, method), MISSING);
         }
         if !self.admits(&node) {
             return (MISSING, MISSING);
@@ -228,7 +248,7 @@ impl Builder {
     }
 
     #[cold]
-    fn wrong_shape(&mut self, op: Opcode, method: &str) -> Value {
+    pub(super) fn wrong_shape(&mut self, op: Opcode, method: &str) -> Value {
         self.fail(format!("`{}` cannot be built with `{method}`", op.name()))
     }
 }

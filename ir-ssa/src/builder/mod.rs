@@ -4,6 +4,7 @@
 //! [`Builder::jump_if`] continues in, to which no other edge can lead. Within a run, variables and equal
 //! expressions are looked up at once; what a run reads from elsewhere is settled by [`Builder::finish`].
 
+mod atomics;
 mod calls;
 mod control;
 mod detours;
@@ -13,6 +14,7 @@ mod phi_placement;
 mod references;
 mod speculation;
 mod variables;
+mod vectors;
 
 use crate::verify::NO_CALL;
 use crate::{Body, ValueTable, fold, pointers, typing, verify};

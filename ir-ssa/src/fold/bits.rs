@@ -28,8 +28,8 @@ fn look(func: &Function, value: Value, depth: u32) -> u64 {
     };
     all & match node.op {
         Const => node.as_const().unwrap_or(all),
-        Icmp | Fcmp | HasTag | IsFloat => 1,
-        Proj if func[node.args[0]].op.shape() == Shape::Flagged => 1,
+        Icmp | Fcmp | HasTag | IsFloat | VAny | VAll => 1,
+        Proj if matches!(func[node.args[0]].op.shape(), Shape::Flagged | Shape::Carrying) => 1,
         Load if !node.access().has(MemFlags::SIGNED) => node.access().extend(node.ty, all),
         ZExt | Trunc => of(0),
         And => of(0) & of(1),

@@ -9,6 +9,7 @@ mod compare;
 mod divide;
 mod integer;
 mod tagging;
+mod vector;
 
 pub use bits::possible_bits;
 pub use compare::{branch_condition, guard};
@@ -33,6 +34,8 @@ pub trait Context {
 pub fn fold(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
     match node.op.shape() {
         Shape::Tagging(_) => return tagging::fold(cx, node),
+        Shape::Vector(..) => return vector::fold(cx, node),
+        Shape::Ternary => return evaluate_all(cx.func(), node).map(|[bits, _]| cx.constant(node.ty, bits)),
         Shape::Unary(Class::Float) | Shape::Binary(Class::Float) | Shape::Convert(Class::Float, ..) => {
             tagging::bypass_boxes(cx.func(), node)
         }
@@ -67,17 +70,30 @@ pub fn fold(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
     }
 }
 
-/// Like [`fold`], for a node of [`Shape::Flagged`].
+/// Like [`fold`], for arithmetic that [gives two](Opcode::gives_two) results.
 pub fn flagged(cx: &mut impl Context, node: &mut Node) -> Option<(Value, Value)> {
-    let (first, second) = (cx.func().constant(node.args[0]), cx.func().constant(node.args[1]));
-    if let (Some(a), Some(b)) = (first, second) {
-        let [value, flag] = eval(node, node.ty, [a, b, 0]).ok()?;
-        return Some((cx.constant(node.ty, value), cx.constant(Type::I32, flag)));
+    let func = cx.func();
+    if let Some([first, second]) = evaluate_all(func, node) {
+        let ty = func.later_result(node, 1);
+        return Some((cx.constant(node.ty, first), cx.constant(ty, second)));
     }
-    if first.is_some() && node.op.has(Effects::COMMUTES) {
+    if node.op.shape() == Shape::Carrying && func.constant(node.args[2]).is_some_and(|carry| carry & 1 == 0) {
+        let op = if node.op == Opcode::AddCarry { Opcode::UAddOver } else { Opcode::USubOver };
+        *node = Node::binary(op, node.ty, node.args[0], node.args[1]);
+    }
+    if func.constant(node.args[0]).is_some() && node.op.has(Effects::COMMUTES) {
         node.args.swap(0, 1);
     }
     None
+}
+
+/// The results of `node`, if its operands are constants and it does not trap.
+fn evaluate_all(func: &Function, node: &Node) -> Option<[u64; 2]> {
+    let mut bits = [0; 3];
+    for (bits, &operand) in bits.iter_mut().zip(node.inline_operands()) {
+        *bits = func.constant(operand)?;
+    }
+    eval(node, node.ty, bits).ok()
 }
 
 /// Like [`fold`], for a load or store: moves constants into the offset, makes accesses through a
@@ -120,8 +136,11 @@ fn through_constant(cx: &mut impl Context, node: &mut Node) -> Option<Value> {
         return None;
     }
     let bytes = func.constant_bytes(node.args[0], node.offset())?.get(..node.access().bytes() as usize)?;
-    let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
-    Some(cx.constant(node.ty, node.access().extend(node.ty, bits)))
+    let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte));
+    Some(match u64::try_from(bits) {
+        Ok(bits) => cx.constant(node.ty, node.access().extend(node.ty, bits)),
+        Err(_) => vector::constant(cx, bits),
+    })
 }
 
 fn evaluate(cx: &mut impl Context, node: &Node, a: u64, b: u64) -> Option<Value> {

@@ -1,6 +1,7 @@
 //! Reads the values of a snapshot out of a frame.
 
 use crate::Owner;
+use crate::gates::ExitRecord;
 use crate::walk::Registers;
 use davit_codegen_x64::tables::{DecodedSnapshot, Item};
 use davit_ir_core::*;
@@ -22,6 +23,16 @@ pub(crate) unsafe fn read(
     };
     for item in &snapshot.items {
         let datum = match *item {
+            Item::Reg(Type::V128, reg) => {
+                let low = registers.0[reg.index()];
+                // SAFETY: only an exit finds a vector in a register, and its gate's record has both halves.
+                Datum::Vector(unsafe { [*low, *low.add(ExitRecord::UPPER_HALF)] })
+            }
+            Item::Stack(Type::V128, distance) => {
+                // SAFETY: the caller's promise.
+                Datum::Vector(unsafe { ((top - distance as usize) as *const [u64; 2]).read_unaligned() })
+            }
+            Item::Constant(Type::V128, bits) => Datum::Vector([bits, 0]),
             Item::Reg(ty, _) | Item::Stack(ty, _) => {
                 // SAFETY: the caller's promise.
                 Datum::Word(ty, unsafe { located(item, top, registers) })

@@ -107,8 +107,8 @@ impl Exiting {
 
         let (signature, convention) = owner.signature(*function);
         let places = convention.places(signature);
-        if results.len() != places.results.len() {
-            let (given, wanted) = (results.len(), places.results.len());
+        if results.len() != signature.result_words() {
+            let (given, wanted) = (results.len(), signature.result_words());
             return Err(Trap::host(format!(
                 "an exit's handler gave {given} results, but the function has {wanted}"
             )));
@@ -118,7 +118,7 @@ impl Exiting {
         unsafe {
             let pointer = places.result_pointer.and(snapshot.items.last());
             let pointer = pointer.map(|item| decode::located(item, *top, &registers));
-            let registers = &mut (*record).registers;
+            let ExitRecord { registers, upper_halves, .. } = &mut *record;
             for (reg, distance) in self.frame.saved_registers() {
                 registers[reg.index()] = *((top - distance as usize) as *const u64);
             }
@@ -126,12 +126,15 @@ impl Exiting {
             if let Some(pointer) = pointer {
                 registers[convention.results[0][0].index()] = pointer;
             }
-            for ((place, ty), word) in places.results.iter().zip(&signature.results).zip(results) {
-                match *place {
-                    Passed::Stack(offset) => {
-                        ((memory + offset as usize) as *mut u64).write_unaligned(word & ty.mask())
-                    }
-                    Passed::Reg(reg) | Passed::Pinned(reg) => registers[reg.index()] = word & ty.mask(),
+            let mut words = results.into_iter();
+            for (place, ty) in places.results.iter().zip(&signature.results) {
+                for (half, word) in words.by_ref().take(ty.bytes().div_ceil(8) as usize).enumerate() {
+                    let to = match *place {
+                        Passed::Stack(offset) => (memory + offset as usize + 8 * half) as *mut u64,
+                        Passed::Reg(reg) if half == 1 => &raw mut upper_halves[reg.index() - xmm(0).index()],
+                        Passed::Reg(reg) | Passed::Pinned(reg) => &raw mut registers[reg.index()],
+                    };
+                    to.write_unaligned(word & ty.mask());
                 }
             }
             let last = top + self.frame.popped as usize;

@@ -4,6 +4,8 @@
 //! [`leave`] goes back there from any depth, as if the call had returned. [`host`] is the way out to a
 //! host function, and saves the same registers in a [`HostRecord`], where a collector can find them.
 //! [`exit`] is the way out to an exit's handler, and saves them all in an [`ExitRecord`].
+//!
+//! Each has unwind directives that hold at every instruction, so debuggers and Rust's backtraces cross it.
 
 use crate::host::{HostFunction, dispatch};
 use crate::walk::{Cursor, Registers};
@@ -28,7 +30,14 @@ const HOST_SAVED: [PReg; 6] = [R15, R14, R13, R12, RBX, RBP];
 pub(crate) struct ExitRecord {
     /// By number, which are loaded from here on the way back. `rsp` is set only then.
     pub registers: [u64; PReg::COUNT],
+    /// The upper half of each XMM register.
+    pub upper_halves: [u64; 16],
     return_address: usize,
+}
+
+impl ExitRecord {
+    /// The words from an XMM register's low half to its upper one.
+    pub const UPPER_HALF: usize = 16;
 }
 
 /// The address of either record, with the lowest bit set for an exit's.
@@ -78,16 +87,29 @@ pub(crate) const OVERFLOW: usize = 1;
 /// that the probe cannot skip a guard page.
 pub(crate) const PROBED_BYTES: usize = 4096;
 
+/// The body of a gate, as one procedure in the unwind tables.
+macro_rules! gate {
+    ([$($line:expr),* $(,)?] $(, $($operands:tt)*)?) => {
+        naked_asm!(".cfi_startproc", $($line,)* ".cfi_endproc" $(, $($operands)*)?)
+    };
+}
+
 /// Six pushes and a spare word, which make the stack 16-byte aligned again after a call.
 macro_rules! save {
     () => {
-        "push rbp; push rbx; push r12; push r13; push r14; push r15; sub rsp, 8"
+        r".irp r, rbp, rbx, r12, r13, r14, r15
+            push \r; .cfi_adjust_cfa_offset 8; .cfi_rel_offset \r, 0
+        .endr
+        sub rsp, 8; .cfi_adjust_cfa_offset 8"
     };
 }
 
 macro_rules! restore {
     () => {
-        "add rsp, 8; pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp"
+        r"add rsp, 8; .cfi_adjust_cfa_offset -8
+        .irp r, r15, r14, r13, r12, rbx, rbp
+            pop \r; .cfi_adjust_cfa_offset -8; .cfi_same_value \r
+        .endr"
     };
 }
 
@@ -98,7 +120,7 @@ macro_rules! restore {
 /// `code` must be a System V function that may be called with those arguments.
 #[unsafe(naked)]
 pub(crate) unsafe extern "sysv64" fn entry(callee: usize, words: *mut u64, code: usize, landing: *mut usize) {
-    naked_asm!(save!(), "mov [rcx], rsp", "call rdx", restore!(), "ret")
+    gate!([save!(), "mov [rcx], rsp", "call rdx", restore!(), "ret"])
 }
 
 /// Returns from the call of [`entry`] that stored `landing`.
@@ -108,7 +130,13 @@ pub(crate) unsafe extern "sysv64" fn entry(callee: usize, words: *mut u64, code:
 /// That call must be in progress, with only compiled frames inside it.
 #[unsafe(naked)]
 pub(crate) unsafe extern "sysv64" fn leave(landing: usize) -> ! {
-    naked_asm!("mov rsp, rdi", restore!(), "ret")
+    gate!([
+        ".cfi_def_cfa rdi, 64; .cfi_offset rbp, -16; .cfi_offset rbx, -24; .cfi_offset r12, -32",
+        ".cfi_offset r13, -40; .cfi_offset r14, -48; .cfi_offset r15, -56",
+        "mov rsp, rdi; .cfi_def_cfa_register rsp",
+        restore!(),
+        "ret",
+    ])
 }
 
 /// Calls `function` on `words` through [`dispatch`], and does what that answers.
@@ -121,7 +149,7 @@ pub(crate) unsafe extern "sysv64" fn leave(landing: usize) -> ! {
 /// As for [`dispatch`].
 #[unsafe(naked)]
 pub(crate) unsafe extern "sysv64" fn host(function: *const HostFunction, words: *mut u64) {
-    naked_asm!(
+    gate!([
         "test [rsp - {probed}], eax",
         save!(),
         "lea rdx, [rsp + 8]",
@@ -132,6 +160,7 @@ pub(crate) unsafe extern "sysv64" fn host(function: *const HostFunction, words: 
         "mov rdi, rax",
         "ja {leave}",
         "ret",
+        ],
         probed = const PROBED_BYTES,
         no_room = const OVERFLOW,
         dispatch = sym dispatch,
@@ -165,25 +194,28 @@ macro_rules! each_register {
 /// Only the stub of an exit may call it.
 #[unsafe(naked)]
 pub(crate) unsafe extern "sysv64" fn exit() {
-    naked_asm!(
+    gate!([
         "test [rsp - {probed}], eax",
-        "sub rsp, {saved}",
-        each_register!("mov [rsp + 8 * .Ln], \\r", "movsd [rsp + 128 + 8 * \\n], xmm\\n"),
-        "mov rbx, rsp",
+        "sub rsp, {saved}; .cfi_adjust_cfa_offset {saved}",
+        each_register!("mov [rsp + 8 * .Ln], \\r; .cfi_rel_offset \\r, 8 * .Ln", "movsd [rsp + 128 + 8 * \\n], xmm\\n; movhps [rsp + {upper} + 8 * \\n], xmm\\n"),
+        "mov rbx, rsp; .cfi_def_cfa_register rbx",
         "mov rdi, rsp",
         "and rsp, -16",
         "call {dispatch}",
-        "mov rsp, rbx",
+        "mov rsp, rbx; .cfi_def_cfa_register rsp",
         "mov rdi, rax",
         "cmp rax, {no_room}",
         "ja {leave}",
-        each_register!("mov \\r, [rsp + 8 * .Ln]", "movsd xmm\\n, [rsp + 128 + 8 * \\n]"),
+        each_register!("mov \\r, [rsp + 8 * .Ln]; .cfi_same_value \\r", "movsd xmm\\n, [rsp + 128 + 8 * \\n]; movhps xmm\\n, [rsp + {upper} + 8 * \\n]"),
         "je 2f",
-        "mov rsp, [rsp + 32]",
+        "mov rsp, [rsp + 32]; .cfi_def_cfa_offset 8",
         "ret",
-        "2: add rsp, {saved}",
+        "2: .cfi_def_cfa_offset {saved} + 8",
+        "add rsp, {saved}; .cfi_def_cfa_offset 8",
         "jmp {overflow}",
+        ],
         probed = const PROBED_BYTES,
+        upper = const 128 + 8 * ExitRecord::UPPER_HALF,
         saved = const offset_of!(ExitRecord, return_address),
         no_room = const OVERFLOW,
         dispatch = sym crate::exit::dispatch,
@@ -200,5 +232,5 @@ pub fn exit_gate() -> usize {
 /// Raises a stack overflow by way of the signal handler, which has a stack to walk the frames on.
 #[unsafe(naked)]
 pub(crate) extern "sysv64" fn overflow() -> ! {
-    naked_asm!("ud2")
+    gate!(["ud2"])
 }

@@ -146,6 +146,7 @@ impl<'a> LiveValue<'a> {
     pub fn ty(self) -> Type {
         match self.datum {
             Datum::Word(ty, _) => ty,
+            Datum::Vector(_) => Type::V128,
             Datum::Interior { .. } => Type::Ptr,
             Datum::Object(_) => Type::Ref,
         }
@@ -162,10 +163,16 @@ impl<'a> LiveValue<'a> {
         let root = |index: u64| self.state.roots[index as usize].get();
         match self.datum {
             Datum::Word(Type::Ref, index) => root(index),
-            Datum::Word(_, bits) => bits,
+            Datum::Word(_, bits) | Datum::Vector([bits, _]) => bits,
             Datum::Interior { base, offset } => root(base).wrapping_add(offset),
             Datum::Object(index) => root(index as u64),
         }
+    }
+
+    /// All the bits of a `v128`, of which [`LiveValue::bits`] has the low half.
+    pub fn vector(self) -> Option<u128> {
+        let Datum::Vector([low, high]) = self.datum else { return None };
+        Some(u128::from(low) | u128::from(high) << 64)
     }
 
     /// The object that was never allocated, if that is what the value is.

@@ -83,8 +83,8 @@ impl Frame {
         let resume = self.suspended()?.resume.clone();
         let mut words = SmallVec::<[u64; 8]>::from_slice(leading);
         words.extend([sent.unwrap_or_else(|error| error), sent.is_err().into()]);
-        if words.len() != resume.signature().params.len() {
-            let wanted = resume.signature().params.len() - 2;
+        if words.len() != resume.signature().param_words() {
+            let wanted = resume.signature().param_words() - 2;
             let cause = format!("resuming takes {wanted} leading words, but {} are given", leading.len());
             return Err(Trap::host(cause).into());
         }

@@ -116,7 +116,7 @@ fn demanding_caller(jit: &Jit, callee: &Func) -> Func {
 
 /// Two words for pinned registers and then every type in turn, with a value for each.
 fn assorted(count: usize) -> (Vec<Type>, Vec<u64>) {
-    let types = [Ptr, I64].into_iter().chain(Type::ALL.into_iter().cycle()).take(count);
+    let types = [Ptr, I64].into_iter().chain(Type::SCALARS.into_iter().cycle()).take(count);
     types.zip(1u64..).map(|(ty, n)| (ty, n.wrapping_mul(0x9e37_79b9_7f4a_7c15) & ty.mask())).unzip()
 }
 

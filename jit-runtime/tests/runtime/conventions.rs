@@ -27,7 +27,7 @@ fn values_survive_every_pair_of_conventions() {
         let (jit, conventions) = engine(frame_pointers);
         for (params, results) in [(2, 0), (3, 1), (8, 2), (9, 3), (40, 40)] {
             let types: Vec<_> =
-                [Ptr, I64].into_iter().chain(Type::ALL.into_iter().cycle()).take(params).collect();
+                [Ptr, I64].into_iter().chain(Type::SCALARS.into_iter().cycle()).take(params).collect();
             // Every bit that is not part of a value is set at random.
             let args: Vec<_> = (1..=params as u64).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15)).collect();
             let clean: Vec<_> = args.iter().zip(&types).map(|(arg, ty)| arg & ty.mask()).collect();

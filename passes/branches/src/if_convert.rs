@@ -97,7 +97,7 @@ fn pays(func: &Function, head: Block, fork: &Fork) -> bool {
     let phis = func.phis(fork.join);
     let differs =
         |&&phi: &&Value| operand_from(func, phi, fork.ways[0]) != operand_from(func, phi, fork.ways[1]);
-    // The processor has no conditional move for floats.
-    let cost = |&phi: &Value| if func.ty(phi).is_float() { MOST_SELECTS + 1 } else { 1 };
+    // The processor has no conditional move for floats or vectors.
+    let cost = |&phi: &Value| if func.ty(phi).is_float_or_vector() { MOST_SELECTS + 1 } else { 1 };
     phis.len() <= MOST_AT_JOIN && phis.iter().filter(differs).map(cost).sum::<usize>() <= MOST_SELECTS
 }

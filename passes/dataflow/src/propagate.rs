@@ -176,7 +176,7 @@ impl Propagate {
             let node = body.func()[value];
             // The results of one instruction go together or not at all.
             let first = if node.op == Opcode::Proj { node.args[0].index() } else { index };
-            let is_pair = node.op == Opcode::Proj || node.op.shape() == Shape::Flagged;
+            let is_pair = node.op == Opcode::Proj || node.op.gives_two();
             if is_pair && self.states[first..first + 2].contains(&State::Any) || node.op == Opcode::Const {
                 continue;
             }
@@ -196,4 +196,5 @@ fn is_computed(node: &Node) -> bool {
     node.ty != Type::Void
         && (node.op.effects() - Effects::COMMUTES - Effects::TRAPS).is_empty()
         && !matches!(node.op, Opcode::Phi | Opcode::FuncAddr)
+        && !node.op.is_vector()
 }

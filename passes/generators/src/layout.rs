@@ -94,6 +94,8 @@ impl Layout {
         for datum in deopt.values_mut() {
             if let Datum::Word(ty, index) = *datum {
                 *datum = match places[index as usize] {
+                    Place::Constant(bits) if ty == Type::V128 => Datum::Vector([bits, 0]),
+                    Place::Word(word) if ty == Type::V128 => Datum::Vector([frame[word], frame[word + 1]]),
                     Place::Constant(bits) => Datum::Word(ty, bits),
                     Place::Word(word) => Datum::Word(ty, frame[word] & ty.mask()),
                     Place::Interior(base, offset) => {

@@ -10,7 +10,7 @@ use davit_ir_core::*;
 use davit_ir_ssa::{Body, derived_from, live_across, needed};
 use std::collections::BTreeSet;
 
-/// One word of a suspended frame.
+/// One word of a suspended frame, or two for a vector.
 #[derive(Clone, Copy)]
 pub(crate) struct Field {
     pub value: Value,
@@ -54,6 +54,9 @@ impl<'a> Plan<'a> {
             layout: Layout { words: header::WORDS, suspensions: Vec::new() },
         };
         plan.check_spec()?;
+        if let Some(&call) = func.order.iter().find(|&&inst| func[inst].op.is_tail_call()) {
+            return Err(error(func, Some(call), "a generator cannot make a tail call"));
+        }
 
         let live = live_across(func, flow, Node::is_yield);
         let in_slot = derived_from(func, flow, |node| node.op == Opcode::SlotAddr);
@@ -135,9 +138,12 @@ impl<'a> Plan<'a> {
         let func = self.func;
         for (inst, fields) in &mut self.yields {
             let references = fields.partition_point(|field| func.ty(field.value) == Type::Ref);
-            let words = (header::WORDS..).take(references).chain(self.references_end..);
-            fields.iter_mut().zip(words).for_each(|(field, word)| field.word = word);
-            self.layout.words = self.layout.words.max(self.references_end + fields.len() - references);
+            let mut next = header::WORDS;
+            for (index, field) in fields.iter_mut().enumerate() {
+                field.word = if index == references { self.references_end } else { next };
+                next = field.word + func.ty(field.value).bytes().div_ceil(8) as usize;
+            }
+            self.layout.words = self.layout.words.max(self.references_end).max(next);
 
             let key = |value: Value| (func.ty(value) != Type::Ref, value);
             let field = |value| fields[fields.partition_point(|field| key(field.value) < key(value))];

@@ -128,6 +128,8 @@ fn suits(func: &Function, site: &Site, callee: &Function) -> bool {
     callee.order.iter().map(|&inst| &callee[inst]).all(|node| match node.op {
         // Invalidating the callee would not reach a copy of its patch points.
         op if op == Opcode::PatchPoint || op.has(Effects::GENERATOR) => false,
+        // A tail call would become a call that needs stack.
+        op if op.is_tail_call() => false,
         op if op.has(Effects::RESUMES) => innermost.is_some(),
         op if op.has(Effects::CALLS) => may_collect || !node.is_safepoint(),
         // Only a call has a description of the frames that a trap abandons.

@@ -10,7 +10,7 @@ const REACH: usize = 256;
 
 /// The index of the class of register that holds a `ty`.
 pub fn class(ty: Type) -> usize {
-    usize::from(ty.is_float())
+    usize::from(ty.is_float_or_vector())
 }
 
 /// The free registers of each class in the loop of `header`: those that neither a variable nor a value from

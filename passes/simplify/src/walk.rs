@@ -143,7 +143,7 @@ impl Walk<'_> {
                 }
                 self.during_call.take_if(|_| op.has(Effects::CALLS));
             }
-            op if op.shape() == Shape::Flagged => {
+            op if op.gives_two() => {
                 if let Some((value, flag)) = self.flagged(&mut node) {
                     self.body.replace(second(inst), flag);
                     return Some(value);

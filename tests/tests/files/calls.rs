@@ -11,6 +11,7 @@ use davit_jit_runtime::ir::{Deopt, Function, TrapCode, Type};
 
 /// A sweep with more combinations of arguments than this tries a sample.
 const SWEEP_CALLS: usize = 700;
+const VECTOR_CALLS: usize = 60;
 const FUEL: u64 = 10_000_000;
 
 /// The results, or the trap and its line.
@@ -51,6 +52,9 @@ impl<'a> Caller<'a> {
     }
 
     pub fn sweep(&mut self, func: &Function) -> Result<()> {
+        if func.signature().params.contains(&Type::V128) {
+            return self.sweep_vectors(func);
+        }
         let edge = vec![self.page.addresses().end as u64];
         let choices =
             func.signature().params.iter().map(|&ty| if ty == Type::Ptr { edge.clone() } else { edges(ty) });
@@ -69,7 +73,25 @@ impl<'a> Caller<'a> {
         Ok(())
     }
 
+    /// Each call fills its vectors with the boundary values of one type of lane.
+    fn sweep_vectors(&mut self, func: &Function) -> Result<()> {
+        let mut random = fastrand::Rng::with_seed(0);
+        for &lane in Type::SCALARS[..6].iter().cycle().take(VECTOR_CALLS) {
+            let mut args = Vec::new();
+            for &ty in &func.signature().params {
+                match ty {
+                    Type::Ptr => args.push(self.page.addresses().end as u64),
+                    Type::V128 => args.extend([0, 1].map(|_| vector(lane, &mut random) as u64)),
+                    _ => args.extend(random.choice(edges(ty))),
+                }
+            }
+            _ = self.call(func, &args)?;
+        }
+        Ok(())
+    }
+
     fn values(&self, types: &[Type], texts: &[&str]) -> Result<Vec<u64>> {
+        let types: Vec<_> = Type::words(types).collect();
         ensure!(types.len() == texts.len(), "{} values are needed", types.len());
         let value = |(&ty, &text)| match text {
             "edge" => Ok(self.page.addresses().end as u64),
@@ -94,10 +116,10 @@ impl<'a> Caller<'a> {
         let (memory, exits) = (self.page.reset(), managed::take_exits());
         for compiled in self.compiled {
             let mut words = args.to_vec();
-            words.resize(args.len().max(signature.results.len()), 0);
+            words.resize(args.len().max(signature.result_words()), 0);
             // SAFETY: as above; and the files call only functions with the signatures that they state.
             let found = match unsafe { compiled.module.func(func.id).unwrap().call(&mut words) } {
-                Ok(()) => Ok(words[..signature.results.len()].to_vec()),
+                Ok(()) => Ok(words[..signature.result_words()].to_vec()),
                 Err(stop) => {
                     trap(stop.code().unwrap(), stop.backtrace().frames.first().map_or(0, |f| f.position.0))
                 }
@@ -131,17 +153,16 @@ impl<'a> Caller<'a> {
 
 /// Whether the results are the same. The NaN that `nan` stands for agrees with every quiet NaN.
 fn agree(types: &[Type], expected: &[u64], found: &[u64]) -> bool {
-    types.iter().zip(expected.iter().zip(found)).all(|(&ty, (&expected, &found))| {
+    Type::words(types).zip(expected.iter().zip(found)).all(|(ty, (&expected, &found))| {
         let is_quiet = |nan: Constant| expected == nan.bits && found & nan.bits == nan.bits;
         expected == found || Constant::parse(ty, "nan").is_ok_and(is_quiet)
     })
 }
 
 fn list(types: &[Type], values: &[u64]) -> String {
-    types
-        .iter()
+    Type::words(types)
         .zip(values)
-        .map(|(&ty, &bits)| Constant { ty, bits }.to_string())
+        .map(|(ty, &bits)| Constant { ty, bits }.to_string())
         .collect::<Vec<_>>()
         .join(", ")
 }
@@ -151,6 +172,12 @@ fn describe(func: &Function, outcome: &Outcome) -> String {
         Ok(results) => format!("({})", list(&func.signature().results, results)),
         Err((code, line)) => format!("trap {code} at line {line}"),
     }
+}
+
+/// A vector whose lanes are boundary values. One in eight is zero.
+pub fn vector(lane: Type, random: &mut fastrand::Rng) -> u128 {
+    let edges = if random.u8(..8) == 0 { vec![0] } else { edges(lane) };
+    lane.vector_of(|_| edges[random.usize(..edges.len())])
 }
 
 /// The values of `ty` at which operations change their behaviour.

@@ -10,6 +10,7 @@ mod engines;
 mod host;
 mod managed;
 mod opcodes;
+mod vectors;
 
 use anyhow::{Context, Result, bail, ensure};
 use davit_jit_runtime::ir::{Opcode, Type, text};
@@ -77,12 +78,14 @@ fn check_file(source: &str) -> Result<()> {
     Ok(())
 }
 
-/// The files, even without the generated ones, must use every opcode and every type.
+/// The files, even without the generated ones, must use every type, and every opcode but those of vectors.
 fn check_coverage(sources: &[String]) -> Result<()> {
     let modules: Vec<_> =
         sources.iter().filter_map(|source| text::parse_checked(source, verify).ok()).collect();
     let nodes = || modules.iter().flat_map(|module| &module.functions).flat_map(|func| func.nodes.values());
-    let ops = Opcode::ALL.iter().filter(|&&op| op != Opcode::Alias && nodes().all(|node| node.op != op));
+    let ops = Opcode::ALL
+        .iter()
+        .filter(|&&op| op != Opcode::Alias && !op.is_vector() && nodes().all(|node| node.op != op));
     let types = Type::ALL.into_iter().filter(|&ty| nodes().all(|node| node.ty != ty));
     let unused: Vec<_> = ops.map(|op| op.name()).chain(types.map(Type::name)).collect();
     ensure!(unused.is_empty(), "no file uses {}", unused.join(", "));

@@ -45,7 +45,7 @@ pub fn supply(jit: &Jit, imports: &mut Imports, decls: &Declarations) -> Result<
     // SAFETY: the files take any results from an exit, and its `collect` is a safepoint.
     unsafe {
         imports.allow_missing().on_exit(ExitHandler::new(|exit| {
-            Ok(handle(exit.to_deopt(), exit.site().func().signature().results.len()))
+            Ok(handle(exit.to_deopt(), exit.site().func().signature().result_words()))
         }));
         for (id, collects) in supplied(decls) {
             let host = jit.managed_host_function("host", decls.signature_of(id).clone(), move |call| {
@@ -63,7 +63,7 @@ pub fn supply(jit: &Jit, imports: &mut Imports, decls: &Declarations) -> Result<
 
 pub fn link<'a>(interpreter: &mut Interpreter<'a>, decls: &'a Declarations) {
     interpreter
-        .on_exit(|exit| Ok(handle(exit.deopt.clone(), decls.signature_of(exit.function).results.len())));
+        .on_exit(|exit| Ok(handle(exit.deopt.clone(), decls.signature_of(exit.function).result_words())));
     for (id, collects) in supplied(decls) {
         interpreter.import_with(id, move |context, _| {
             if collects {

@@ -19,11 +19,14 @@ enum Source {
 
 pub fn is_generated(op: Opcode) -> bool {
     use Opcode::*;
-    !matches!(op.shape(), Shape::Fixed(_) | Shape::List | Shape::Tagging(_))
+    !matches!(op.shape(), Shape::Fixed(_) | Shape::List | Shape::Tagging(_) | Shape::Atomic(_))
         || matches!(op, Icmp | Fcmp | Select | SelectGuard)
 }
 
 pub fn file(op: Opcode) -> String {
+    if let Shape::Vector(form, lanes) = op.shape() {
+        return crate::vectors::file(op, form, lanes);
+    }
     let heads: Vec<_> = match op {
         Opcode::Icmp => IntCond::ALL.iter().map(|cond| format!("icmp {}", cond.name())).collect(),
         Opcode::Fcmp => FloatCond::ALL.iter().map(|cond| format!("fcmp {}", cond.name())).collect(),
@@ -31,13 +34,15 @@ pub fn file(op: Opcode) -> String {
     };
     let mut file = String::new();
     for head in &heads {
-        for (a, b) in Type::ALL.into_iter().flat_map(|a| Type::ALL.map(|b| (a, b))) {
+        for (a, b) in Type::SCALARS.into_iter().flat_map(|a| Type::SCALARS.map(|b| (a, b))) {
             let (head, operands, result) = match op.shape() {
                 Shape::Convert(..) => (format!("{head}.{b}"), vec![a], b),
                 Shape::Shift => (head.clone(), vec![a, b], a),
                 Shape::Fixed(3) => (head.clone(), vec![a, b, b], b),
                 _ if a != b => continue,
                 Shape::Unary(_) => (head.clone(), vec![a], a),
+                Shape::Ternary => (head.clone(), vec![a; 3], a),
+                Shape::Carrying => (head.clone(), vec![a, a, Type::I32], a),
                 Shape::Fixed(_) => (head.clone(), vec![a, a], Type::I32),
                 _ => (head.clone(), vec![a, a], a),
             };
@@ -96,7 +101,7 @@ fn function(op: Opcode, head: &str, operands: &[Type], sources: &[Source], resul
         writeln!(body, "{definition}").unwrap();
         names.push(name);
     }
-    let defined = if op.shape() == Shape::Flagged { "r, flag" } else { "r" };
+    let defined = if op.gives_two() { "r, flag" } else { "r" };
     writeln!(body, "{defined} = {head} {}", names.join(", ")).unwrap();
 
     let mut results = vec![("r", result)];
@@ -104,8 +109,8 @@ fn function(op: Opcode, head: &str, operands: &[Type], sources: &[Source], resul
         body += "wide = zext.i64 r\n";
         results.push(("wide", Type::I64));
     }
-    if op.shape() == Shape::Flagged {
-        results.push(("flag", Type::I32));
+    if op.gives_two() {
+        results.push(("flag", if op.shape() == Shape::Widening { result } else { Type::I32 }));
     }
     let (values, types): (Vec<_>, Vec<_>) = results.into_iter().map(|(name, ty)| (name, ty.name())).unzip();
     let params = params.join(", ");
@@ -116,8 +121,8 @@ fn function(op: Opcode, head: &str, operands: &[Type], sources: &[Source], resul
     );
 
     // A condition is selected together with its only user.
-    if matches!(op, Opcode::Icmp | Opcode::Fcmp) || op.shape() == Shape::Flagged {
-        let cond = if op.shape() == Shape::Flagged { "flag" } else { "r" };
+    if matches!(op, Opcode::Icmp | Opcode::Fcmp) || op.gives_two() {
+        let cond = if op.gives_two() { "flag" } else { "r" };
         for user in ["branch COND, yes, no\nyes: ret 5\nno: ret 0", "s = select.i64 COND, 5, 0\nret s"] {
             writeln!(text, "func f({params}) -> i64 {{\n{body}{}\n}}\n; sweep", user.replace("COND", cond))
                 .unwrap();

@@ -5,6 +5,7 @@ use crate::opcode::LIST;
 use crate::text::diagnostic::{Parsed, fail};
 use crate::text::lexer::Kind;
 use crate::text::syntax::*;
+use crate::text::vectors;
 use crate::*;
 
 impl<'a> Parser<'a> {
@@ -33,7 +34,7 @@ impl<'a> Parser<'a> {
         match op {
             Opcode::Snapshot | Opcode::Object => snapshot::description(input, &mut inst),
             Opcode::YieldFrom | Opcode::YieldThenFrom => delegation(input, &mut inst),
-            _ if op.has(Effects::CALLS) => self.call(&mut inst),
+            _ if op.has(Effects::CALLS) || op.is_tail_call() => self.call(&mut inst),
             _ => arguments(input, &mut inst),
         }?;
         if op.has(Effects::EXITS) {
@@ -48,7 +49,7 @@ impl<'a> Parser<'a> {
     fn call(&mut self, inst: &mut Inst<'a>) -> Parsed<()> {
         let (input, mut offsets) = (&mut self.input, (0, 0));
         match inst.op {
-            Opcode::CallIndirect => inst.operands.push(input.operand()?),
+            Opcode::CallIndirect | Opcode::TailCallIndirect => inst.operands.push(input.operand()?),
             Opcode::CallMethod => {
                 input.expect("[")?;
                 offsets.0 = input.integer("the 32-bit offset of the table")?;
@@ -74,7 +75,7 @@ impl<'a> Parser<'a> {
             let signature = self.signature()?;
             inst.detail = Detail::Signature(self.file.decls.signature(signature), offsets);
         }
-        call_effects(&mut self.input, inst)
+        if inst.op.is_tail_call() { Ok(()) } else { call_effects(&mut self.input, inst) }
     }
 }
 
@@ -135,8 +136,8 @@ fn arguments<'a>(input: &mut Cursor<'a>, inst: &mut Inst<'a>) -> Parsed<()> {
             let traced = input.eat(",").then(|| input.expect("traced")).transpose()?;
             inst.detail = Detail::Slot(slot, traced.is_some());
         }
-        Icmp => inst.aux = condition(input, IntCond::ALL.iter().map(|cond| cond.name()))?,
-        Fcmp => inst.aux = condition(input, FloatCond::ALL.iter().map(|cond| cond.name()))?,
+        Icmp | Fcmp => inst.aux = condition(input, inst.op)?.into(),
+        op if let Shape::Vector(form, lanes) = op.shape() => inst.aux = vector(input, op, form, lanes)?,
         Phi if !is_over => {
             let pairs = input.separated(|input| {
                 let block = input.name("a predecessor")?;
@@ -168,16 +169,40 @@ fn arguments<'a>(input: &mut Cursor<'a>, inst: &mut Inst<'a>) -> Parsed<()> {
         Jump => inst.blocks.push((input.name("a block")?, Hint::None)),
         Branch => branch_targets(input, inst)?,
         Switch => cases(input, inst)?,
+        op if matches!(op.shape(), Shape::Atomic(_)) && input.eat(",") => {
+            input.expect("traps")?;
+            inst.aux = MemFlags::TRAPS.bits().into();
+        }
         _ => {}
     }
     Ok(())
 }
 
-fn condition(input: &mut Cursor, names: impl Iterator<Item = &'static str> + Clone) -> Parsed<u16> {
-    match names.clone().position(|name| input.eat(name)) {
-        Some(number) => Ok(number as u16),
-        None => input.expected(&format!("a condition ({})", names.collect::<Vec<_>>().join(", "))),
+fn condition(input: &mut Cursor, op: Opcode) -> Parsed<u8> {
+    let names = vectors::conditions(op);
+    match names.iter().position(|name| input.eat(name)) {
+        Some(number) => Ok(number as u8),
+        None => input.expected(&format!("a condition ({})", names.join(", "))),
     }
+}
+
+/// Reads the lanes of a vector operation and its index or condition, and gives its `aux`.
+fn vector(input: &mut Cursor, op: Opcode, form: VectorForm, lanes: Lanes) -> Parsed<u16> {
+    let Some(lane) = lanes.iter().find(|&lane| lane == Type::Void || input.eat(&vectors::name(lane))) else {
+        return input
+            .expected(&format!("lanes ({})", Vec::from_iter(lanes.iter().map(vectors::name)).join(", ")));
+    };
+    let detail = match form {
+        VectorForm::Compare => condition(input, op)?,
+        VectorForm::Extract | VectorForm::Insert => {
+            input.expect("[")?;
+            let index = input.integer("the index of a lane")?;
+            input.expect("]")?;
+            index
+        }
+        _ => 0,
+    };
+    Ok(Node::vector(op, lane, detail, &[]).aux)
 }
 
 fn trap_code(word: &str) -> Option<TrapCode> {

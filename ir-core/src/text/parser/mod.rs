@@ -63,7 +63,7 @@ impl<'a> Parser<'a> {
             } else {
                 let literal = input.literal()?;
                 let ty = literal.suffix.unwrap_or(Type::I8);
-                bytes.extend(&literal.bits(ty)?.to_le_bytes()[..ty.bytes() as usize]);
+                bytes.extend(&u128::from(literal.bits(ty)?).to_le_bytes()[..ty.bytes() as usize]);
             }
             Ok(())
         })?;
@@ -130,9 +130,10 @@ impl<'a> Parser<'a> {
         } else {
             CallConv(input.integer("`fast`, `c` or a convention's number up to 255")?)
         };
+        let variadic = input.eat("variadic");
         if input.peek().text == "," {
             return fail(input.peek().at, "several results need parentheses");
         }
-        Ok(Signature::new(params, results).with_conv(conv))
+        Ok(Signature { conv, variadic, ..Signature::new(params, results) })
     }
 }

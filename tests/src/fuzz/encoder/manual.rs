@@ -16,6 +16,12 @@ pub enum Field {
     Rm(u8),
     /// An XMM register or memory.
     XmmRm(u8),
+    /// `r/m` as an XMM register, and as the destination too without VEX.
+    OnlyXmm,
+    /// A general register of the first size, or memory of the second.
+    Lane(u8, u8),
+    /// The XMM register in the upper half of the immediate.
+    XmmInImm,
     Memory(u8),
     /// The general register of this number.
     Given(u8, u8),
@@ -36,6 +42,7 @@ pub fn entry(form: Form, size: u8, cpu: Cpu, cond: Cond) -> (String, Vec<Field>)
     let (reg, rm, byte) = (Reg(size), Rm(size), Imm { encoded: 1, extended: 1 });
     let imm = Imm { encoded: size.min(4), extended: size };
 
+    let letter = ["b", "w", "d", "q"][size.ilog2() as usize];
     let by_size = |single, double| if size == 4 { single } else { double };
     let (s, vex) = (by_size("ss", "sd"), cpu == Cpu::V3);
     let float = |mnemonic: &str, fields: &[Field]| {
@@ -43,12 +50,16 @@ pub fn entry(form: Form, size: u8, cpu: Cpu, cond: Cond) -> (String, Vec<Field>)
         (format!("{}{mnemonic}", if vex { "v" } else { "" }), fields.collect())
     };
     match form {
-        Add | Or | And | Sub | Xor | Cmp | Mov | Imul | Popcnt | Bsf | Bsr | Lzcnt | Tzcnt => {
+        Add | Or | And | Sub | Xor | Cmp | Mov | Imul | Popcnt | Bsf | Bsr | Lzcnt | Tzcnt | Adc | Sbb => {
             (name, vec![reg, rm])
         }
-        AddTo | OrTo | AndTo | SubTo | XorTo | MovTo | Test | Bts | Bt | Xchg => (stem("to"), vec![rm, reg]),
-        AddImm | OrImm | AndImm | SubImm | XorImm | CmpImm | TestImm | MovImm => (stem("imm"), vec![rm, imm]),
-        ShlImm | ShrImm | SarImm | RolImm | BtcImm => (stem("imm"), vec![rm, byte]),
+        AddTo | OrTo | AndTo | SubTo | XorTo | MovTo | Test | Bts | Bt | Xchg | Xadd | Cmpxchg => {
+            (stem("to"), vec![rm, reg])
+        }
+        AddImm | OrImm | AndImm | SubImm | XorImm | CmpImm | TestImm | MovImm | AdcImm | SbbImm => {
+            (stem("imm"), vec![rm, imm])
+        }
+        ShlImm | ShrImm | SarImm | RolImm | BtcImm | BtImm => (stem("imm"), vec![rm, byte]),
         ShlCl | ShrCl | SarCl | RolCl | RorCl => (stem("cl"), vec![rm, Given(1, 1)]),
         Neg | Not | Inc | Dec | MulWide | ImulWide | Div | Idiv => (stem("wide"), vec![rm]),
         ImulImm => (stem("imm"), vec![reg, rm, imm]),
@@ -86,5 +97,24 @@ pub fn entry(form: Form, size: u8, cpu: Cpu, cond: Cond) -> (String, Vec<Field>)
         I64ToF => float(&format!("cvtsi2{s}"), &[Xmm, SecondXmm, Rm(8)]),
         FToI32 => float(&format!("cvtt{s}2si"), &[Reg(4), XmmRm(size)]),
         FToI64 => float(&format!("cvtt{s}2si"), &[Reg(8), XmmRm(size)]),
+        Fma => (format!("vfmadd231{s}"), vec![Xmm, SecondXmm, XmmRm(size)]),
+
+        Pinsr => float(&format!("pinsr{letter}"), &[Xmm, SecondXmm, Lane(size.max(4), size), byte]),
+        Pextr => float(&format!("pextr{letter}"), &[Lane(size.max(4), size), Xmm, byte]),
+        PextrwReg => float("pextrw", &[Reg(4), OnlyXmm, byte]),
+        Broadcast => (format!("vpbroadcast{letter}"), vec![Xmm, XmmRm(size)]),
+        Pblendvb => float(&name, &[Xmm, SecondXmm, XmmRm(16), XmmInImm]),
+        Pmovmskb | Movmskps | Movmskpd => float(&name, &[Reg(4), OnlyXmm]),
+        Shufps | Pblendw | Palignr | Cmpps | Cmppd => float(&name, &[Xmm, SecondXmm, XmmRm(16), byte]),
+        Insertps => float(&name, &[Xmm, SecondXmm, XmmRm(4), byte]),
+        Pshufd | Pshuflw | Pshufhw | Roundps | Roundpd => float(&name, &[Xmm, XmmRm(16), byte]),
+        Pmovsxbw | Pmovsxwd | Pmovsxdq | Pmovzxbw | Pmovzxwd | Pmovzxdq | Cvtdq2pd | Cvtps2pd => {
+            float(&name, &[Xmm, XmmRm(8)])
+        }
+        Ptest | Pabsb | Pabsw | Pabsd | Sqrtps | Sqrtpd | Cvtdq2ps | Cvttps2dq | Cvttpd2dq | Cvtpd2ps => {
+            float(&name, &[Xmm, XmmRm(16)])
+        }
+        _ if name.ends_with("imm") => float(&stem("imm"), &[SecondXmm, OnlyXmm, byte]),
+        _ => float(&name, &[Xmm, SecondXmm, XmmRm(16)]),
     }
 }

@@ -99,15 +99,21 @@ impl Sample {
                     let value = self.imm << spare >> spare;
                     Operand::immediate(*imm.insert(value), extended)
                 }
-                (Field::Memory(_), Rm::Reg(_)) => return Ok(()),
-                (Field::Rm(bytes), Rm::Reg(given)) => Operand::General(given.0, bytes),
-                (Field::XmmRm(_), Rm::Reg(given)) => {
+                (Field::XmmInImm, _) => Operand::Xmm((*imm.insert(self.imm & 0xf0) >> 4) as u8),
+                (Field::Memory(_), Rm::Reg(_)) | (Field::OnlyXmm, Rm::Mem { .. } | Rm::Label(_)) => {
+                    return Ok(());
+                }
+                (Field::Rm(bytes) | Field::Lane(bytes, _), Rm::Reg(given)) => {
+                    Operand::General(given.0, bytes)
+                }
+                (Field::XmmRm(_) | Field::OnlyXmm, Rm::Reg(given)) => {
                     rm = Rm::Reg(xmm(given.0));
                     Operand::Xmm(given.0)
                 }
-                (Field::Rm(bytes) | Field::XmmRm(bytes) | Field::Memory(bytes), _) => {
-                    Operand::memory(rm, bytes)
-                }
+                (
+                    Field::Rm(bytes) | Field::XmmRm(bytes) | Field::Memory(bytes) | Field::Lane(_, bytes),
+                    _,
+                ) => Operand::memory(rm, bytes),
             });
         }
         // That opcode is `nop`.
@@ -121,7 +127,13 @@ impl Sample {
             (Operands::Opcode, imm) => asm.short(form, size, reg, imm),
             (Operands::Rm, _) => asm.unary(form, size, rm),
             (Operands::RmImm, imm) => asm.with_imm(form, size, rm, imm as i32),
-            (Operands::RegRm, value) if imm.is_some() => asm.binary_imm(form, size, reg, rm, value as i32),
+            (Operands::SecondRmImm, imm) if let Rm::Reg(source) = rm => {
+                asm.shift_lanes(form, second.unwrap_or(source), source, imm as i32);
+            }
+            (Operands::SecondRmImm, _) => unreachable!("it takes no memory"),
+            (Operands::RegRm | Operands::RmReg, value) if imm.is_some() => {
+                asm.binary_imm(form, size, reg, rm, value as i32)
+            }
             (Operands::RegRm | Operands::RmReg, _) => asm.binary(form, size, reg, rm),
             (Operands::RegSecondRm | Operands::RegRmSecond, imm) => {
                 asm.ternary(form, size, reg, second.unwrap_or(reg), rm, imm as i32);
@@ -134,6 +146,8 @@ impl Sample {
             (Form::MovConst, _) => Ok(()),
             // `FLoad` and `FStore` are the forms for memory.
             (Form::ToXmm | Form::FromXmm, Rm::Mem { .. }) => Ok(()),
+            // `PextrwReg` is the form for a register.
+            (Form::Pextr, Rm::Reg(_)) if size == 2 => Ok(()),
             _ => decoded.expect_shortest(form.operands() == Operands::Opcode),
         }
     }

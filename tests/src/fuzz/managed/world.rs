@@ -162,6 +162,7 @@ impl World {
                 let value = match datum {
                     Datum::Word(ty, bits) => self.show(&[bits], &[ty], true),
                     Datum::Interior { base, offset } => self.heap.name_pointer(base.wrapping_add(offset)),
+                    Datum::Vector(halves) => format!("{halves:x?}"),
                     Datum::Object(index) => objects[index].clone(),
                 };
                 format!("{value}/{}", note.bits())

@@ -11,7 +11,7 @@ fn opcode(c: &Choices, wanted: impl Fn(Shape) -> bool) -> Opcode {
 
 /// Any type, mostly an integer.
 pub fn any_type(c: &Choices) -> Type {
-    c.pick(if c.one_in(2) { &Type::ALL } else { &INTS })
+    c.pick(if c.one_in(2) { &Type::SCALARS } else { &INTS })
 }
 
 impl Writer<'_> {
@@ -210,7 +210,7 @@ impl Writer<'_> {
     pub fn conversion(&mut self, c: &Choices) -> Value {
         let op = opcode(c, |shape| matches!(shape, Shape::Convert(..)));
         let Shape::Convert(source, result, width) = op.shape() else { unreachable!("that was the filter") };
-        let pairs = Type::ALL.into_iter().flat_map(|from| Type::ALL.map(|to| (from, to)));
+        let pairs = Type::SCALARS.into_iter().flat_map(|from| Type::SCALARS.map(|to| (from, to)));
         let allowed = pairs.filter(|&(from, to)| {
             let fits = match width {
                 Width::Wider => to.bits() > from.bits(),

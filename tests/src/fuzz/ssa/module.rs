@@ -61,7 +61,8 @@ fn signature(c: &Choices, conventions: &[Convention]) -> Signature {
     let conv = c.below(2 + conventions.len());
     let pinned = conv.checked_sub(2).map_or(0, |index| conventions[index].pinned.len());
     let types = |counts: &[usize]| {
-        let from = c.pick(&[&Type::ALL[..], &Type::ALL[..4], &Type::ALL[2..6], &Type::ALL[4..6]]);
+        let from =
+            c.pick(&[&Type::SCALARS[..], &Type::SCALARS[..4], &Type::SCALARS[2..6], &Type::SCALARS[4..6]]);
         (0..c.pick(counts)).map(|_| c.pick(from)).collect::<Vec<_>>()
     };
     let params = [Type::Ptr; 2].into_iter().chain((2..pinned).map(|_| Type::I64));
