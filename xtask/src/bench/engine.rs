@@ -152,8 +152,7 @@ impl Launcher {
 
     fn new(engine: Engine, args: &Args) -> Result<Self> {
         let level = if engine == Engine::DavitO0 { Some("0") } else { args.level.as_deref() };
-        let level = level.map(|level| format!("-O{level}"));
-        let flags = level.into_iter().chain(args.cpu.iter().map(|cpu| format!("--cpu={cpu}"))).collect();
+        let flags = args.davit_flags(level);
         let wasmer = (engine == Engine::Llvm).then(Wasmer::new).transpose()?;
         Ok(Self { engine, flags, wasmer })
     }

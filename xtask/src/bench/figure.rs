@@ -33,6 +33,10 @@ pub enum Metric {
     OverNode,
     /// The time of Lua 5.4 over that of the Lox interpreter.
     OverLua,
+    /// The `thrift` crate's time to encode a message, over that of the compiled codec.
+    EncodeSpeed,
+    /// The same for decoding.
+    DecodeSpeed,
 }
 
 impl Metric {
@@ -53,6 +57,8 @@ impl Metric {
             Self::OverInterpreter => "speed over the interpreter",
             Self::OverNode => "speed over Node",
             Self::OverLua => "interpreter's speed over Lua",
+            Self::EncodeSpeed => "encoding speed",
+            Self::DecodeSpeed => "decoding speed",
         }
     }
 }

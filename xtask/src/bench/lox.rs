@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::figure::{Figure, Metric};
 use super::measure::Series;
-use super::report::{Column, Report};
+use super::report::{self, Column, Report};
 use super::{Args, child};
 use crate::tool::checkout;
 
@@ -70,12 +70,7 @@ pub fn run(args: &Args, report: &mut Report) -> Result<Vec<Figure>> {
         }
         rows.push((name, times.map(|series| series.best())));
     }
-    if !rows.is_empty() {
-        // A row that is the geometric mean of the others leaves their mean as it is.
-        let logs = |engine: usize| rows.iter().map(|(_, row)| Some(row[engine]?.ln())).sum::<Option<f64>>();
-        let means = std::array::from_fn(|engine| Some((logs(engine)? / rows.len() as f64).exp()));
-        rows.push(("geometric mean".into(), means));
-    }
+    report::add_mean(&mut rows);
     report.columns("Time with compiling (ms), and relative speed", "program", &rows, COLUMNS)
 }
 
@@ -87,8 +82,7 @@ fn sample(engine: &str, program: &Path, args: &Args) -> Result<(f64, String)> {
             .args(["run", "--stats"])
             .arg(program)
             .args((engine == "interpreter").then_some("--interpret"));
-        command.args(args.level.iter().flat_map(|level| ["-O", level]));
-        command.args(args.cpu.iter().flat_map(|cpu| ["--cpu", cpu]));
+        command.args(args.davit_flags(args.level.as_deref()));
         let finished = child::run(&mut command, None)?;
         (finished.stats()?.run_ms, finished)
     } else if engine == "node" {

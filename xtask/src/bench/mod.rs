@@ -23,6 +23,7 @@ mod programs;
 mod repeat;
 mod report;
 mod targets;
+mod thrift;
 mod wasmer;
 
 use std::num::NonZeroUsize;
@@ -41,7 +42,7 @@ use crate::workloads::{OTHER_PROGRAMS, PROGRAMS};
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 pub struct Args {
-    /// programs, others, simd, large, latency, growth, guards, lox, or a folder of modules [default: every suite]
+    /// programs, others, simd, large, latency, growth, guards, lox, thrift, or a folder of modules [default: every suite]
     #[arg(value_name = "SUITE")]
     suites: Vec<String>,
     /// Exit with status 1 if a target is missed
@@ -99,6 +100,12 @@ impl Args {
         if self.engines.is_empty() { by_default } else { self.engines.contains(&engine) }
     }
 
+    /// The arguments that put Davit at `level`, and at the chosen CPU level.
+    fn davit_flags(&self, level: Option<&str>) -> Vec<String> {
+        let level = level.map(|level| format!("-O{level}"));
+        level.into_iter().chain(self.cpu.iter().map(|cpu| format!("--cpu={cpu}"))).collect()
+    }
+
     /// Targets speak of whole suites on default settings.
     fn targets_apply(&self) -> bool {
         self.only.is_empty()
@@ -123,6 +130,7 @@ const SUITES: &[Suite] = &[
     Suite { name: "growth", run: growth::run },
     Suite { name: "guards", run: guards::run },
     Suite { name: "lox", run: lox::run },
+    Suite { name: "thrift", run: thrift::run },
 ];
 
 /// Runs the suites in turn. A wrong output is always an error; a missed target is one

@@ -94,6 +94,15 @@ impl Report {
     }
 }
 
+/// Appends the geometric mean of `rows` as a row, which leaves that mean as it is.
+pub fn add_mean<const N: usize>(rows: &mut Vec<(String, [Option<f64>; N])>) {
+    if !rows.is_empty() {
+        let logs = |column: usize| rows.iter().map(|(_, row)| Some(row[column]?.ln())).sum::<Option<f64>>();
+        let means = std::array::from_fn(|column| Some((logs(column)? / rows.len() as f64).exp()));
+        rows.push(("geometric mean".into(), means));
+    }
+}
+
 /// A table whose columns after the first hold numbers.
 pub fn numeric_table(header: impl IntoIterator<Item: Display>, rows: Vec<Vec<String>>) -> Table {
     let mut table = Table::new();

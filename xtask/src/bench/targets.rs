@@ -36,6 +36,8 @@ const TARGETS: &[Target] = &[
     target("lox", Davit, OverInterpreter, Mean, AtLeast(5.0)),
     target("lox", Davit, OverNode, Mean, AtLeast(0.6)),
     target("lox", Davit, OverLua, Mean, AtLeast(0.5)),
+    target("thrift", Davit, EncodeSpeed, Mean, AtLeast(4.0)),
+    target("thrift", Davit, DecodeSpeed, Mean, AtLeast(2.5)),
 ];
 
 const fn target(suite: &'static str, engine: Engine, metric: Metric, scope: Scope, bound: Bound) -> Target {
