@@ -2,8 +2,8 @@
 
 use crate::lower::Lowered;
 use crate::{Code, CodegenError, Target, emit, lower};
-use davit_ir_core::IrError;
-use davit_ir_lir::{Allocation, Listing};
+use davit_ir_core::{IrError, Value};
+use davit_ir_lir::{Allocation, Listing, VReg};
 use davit_ir_ssa::Body;
 use davit_regalloc::{Allocator, checker};
 
@@ -82,6 +82,11 @@ impl CodeGenerator {
     pub fn listing(&self) -> Listing<'_> {
         let allocation = (self.progress == Progress::Allocated).then_some(&self.allocation);
         Listing { func: &self.lowered.lir, machine: &self.lowered.machine, allocation }
+    }
+
+    /// The virtual register that lowering gave the SSA `value`; for a constant, one of them.
+    pub fn vreg_of(&self, value: Value) -> Option<VReg> {
+        self.lowering.vreg_of(value)
     }
 
     /// The blocks, machine instructions and moves behind the code, each with its offset, in ascending order.

@@ -108,6 +108,12 @@ pub(crate) struct Buffers {
     vector_constants: IndexMap<(u32, u128), VReg, foldhash::fast::FixedState>,
 }
 
+impl Buffers {
+    pub fn vreg_of(&self, value: Value) -> Option<VReg> {
+        self.info.get(value.index())?.vreg.expand()
+    }
+}
+
 struct Lower<'a> {
     func: &'a ssa::Function,
     flow: &'a Flow,

@@ -3,6 +3,8 @@
 //! Values and blocks are numbered in the order in which they are written, so equal functions print
 //! alike whatever their ids. Aliases print as what they stand for. A function's positions are left out
 //! if it has none, or if each is the line that the parser would give it anyway.
+//!
+//! With `{:#}`, a function's values and blocks keep their ids, as in the verifier's errors, and every position is written.
 
 use super::inference::{OperandRule, ResultRule, listed_types, operand_rule, result_rule};
 use super::lexer::{write_name, write_quoted};
@@ -53,7 +55,8 @@ impl Display for Module {
 impl Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ordinals = self.decls.ordinals.get_or_init(|| Ordinals::new(&self.decls));
-        Printer::new(self, ordinals).write(f, 0).map(drop)
+        let printer = Printer::new(self, ordinals);
+        if f.alternate() { printer.with_ids() } else { printer }.write(f, 0).map(drop)
     }
 }
 
@@ -114,6 +117,7 @@ struct Printer<'a> {
     numbers: SecondaryMap<Value, Option<usize>>,
     /// What each alias stands for in the end: another alias if that is nothing.
     originals: SecondaryMap<Value, Option<Value>>,
+    keeps_ids: bool,
 }
 
 impl<'a> Printer<'a> {
@@ -142,7 +146,13 @@ impl<'a> Printer<'a> {
             let original = originals[value].or(Some(value));
             path.drain(..).for_each(|alias| originals[alias] = original);
         }
-        Self { func, ordinals, blocks, block_numbers, numbers, originals }
+        Self { func, ordinals, blocks, block_numbers, numbers, originals, keeps_ids: false }
+    }
+
+    fn with_ids(mut self) -> Self {
+        self.numbers.iter_mut().for_each(|(value, number)| *number = number.and(Some(value.index())));
+        self.block_numbers.iter_mut().for_each(|(block, number)| *number = number.and(Some(block.index())));
+        Self { keeps_ids: true, ..self }
     }
 
     /// Writes the function after `lines_before` other lines, and says how many it took.
@@ -168,7 +178,7 @@ impl<'a> Printer<'a> {
         let labelled = self.blocks.len() > 1 || self.blocks.iter().flatten().any(names_entry);
         let position =
             |inst: Value| func.positions.get(inst.index()).map_or(0, |position| position.0 as usize);
-        let (mut line, mut none, mut implied) = (lines_before + 1 + func.slots.len(), true, true);
+        let (mut line, mut none, mut implied) = (lines_before + 1 + func.slots.len(), true, !self.keeps_ids);
         for insts in &self.blocks {
             line += usize::from(labelled);
             for &inst in insts {
@@ -178,7 +188,9 @@ impl<'a> Printer<'a> {
             }
         }
         let mut next_exit = 0;
-        for (number, insts) in self.blocks.iter().enumerate() {
+        for (number, insts) in
+            func.layout.iter().filter_map(|&block| self.block_numbers[block]).zip(&self.blocks)
+        {
             if labelled {
                 writeln!(out, "b{number}:")?;
             }
