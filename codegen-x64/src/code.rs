@@ -21,6 +21,9 @@ pub struct Code {
     /// With [`Target::debug_info`](crate::Target::debug_info): each offset at which the source position
     /// changes, in ascending order.
     pub positions: Vec<(u32, SourcePos)>,
+    /// The offsets, in ascending order, at which `frames` does not hold because the return address is being
+    /// moved. Nothing there faults or calls, so they matter only to debuggers.
+    pub unsettled: Vec<std::ops::Range<u32>>,
 }
 
 /// Something outside the function that its code refers to.

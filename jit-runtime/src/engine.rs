@@ -43,6 +43,7 @@ impl Jit {
         if Cpu::host() < Some(options.target.cpu) {
             return Err(Error::Cpu(options.target.cpu));
         }
+        options.target.debug_info |= !options.listeners.is_empty();
         if let Threads::Count(count @ 2..) = options.threads {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(count);
             let pool = pool.thread_name(|index| format!("davit-{index}")).build();

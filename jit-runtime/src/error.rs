@@ -15,9 +15,9 @@ pub enum Error {
     /// The engine's own threads could not be started.
     #[error("cannot start the compiler's threads: {0}")]
     Threads(String),
-    /// The pipeline has no pass of this name.
-    #[error("the pipeline has no pass `{0}`")]
-    UnknownPass(String),
+    /// The pipeline has no pass of this name, but has these.
+    #[error("the pipeline has no pass `{0}`, only {names}", names = .1.join(", "))]
+    UnknownPass(String, Vec<&'static str>),
     /// A function, as built, breaks a rule.
     #[error(transparent)]
     Ir(#[from] IrError),
@@ -32,20 +32,28 @@ pub enum Error {
     /// A source or pass put another function, or other declarations, in the place of this function.
     #[error("in function `{0}`: the body belongs to another function or to other declarations")]
     WrongFunction(String),
-    /// The verifier rejects what a pass left.
-    #[error("after the pass `{pass}`, {error}")]
-    Pass {
+    /// A pass was to join the pipeline where the function is not in the form that it works on.
+    #[error("the pass `{pass}` must run after `{after}` and before `{before}`")]
+    MisplacedPass {
         /// The pass's name.
         pass: &'static str,
-        /// The broken rule.
-        error: Box<IrError>,
+        /// The stage that makes its form.
+        after: &'static str,
+        /// The stage that ends it.
+        before: &'static str,
     },
+    /// The verifier rejects what a pass left.
+    #[error(transparent)]
+    Pass(Box<crate::BrokenPass>),
     /// No code can be generated for the target.
     #[error(transparent)]
     Codegen(#[from] CodegenError),
     /// The code cannot be placed in memory.
     #[error(transparent)]
     Heap(#[from] HeapError),
+    /// One of [`Options::listeners`](crate::Options::listeners) could not take note of new code.
+    #[error("cannot describe new code to a listener: {0}")]
+    Listener(std::io::Error),
     /// Nothing was supplied for the import of this name.
     #[error("nothing is supplied for the import `{0}`")]
     MissingImport(String),

@@ -62,7 +62,8 @@ pub use typed::{Scalar, Scalars, TypedFunc};
 pub use davit_codegen_x64::bridge::{Resumed, ResumedFrame, ResumedObject};
 pub use davit_codegen_x64::{self as codegen, Convention, Cpu, Target, registers};
 pub use davit_frames::{
-    Backtrace, Cause, ExitState, Frame, LiveFrame, LiveObject, LiveValue, Mutator, RootsError, Stopped, Trap,
+    Backtrace, Cause, ExitState, Frame, Installed, Listener, LiveFrame, LiveObject, LiveValue, Mutator,
+    Receipt, RootsError, Stopped, Trap,
 };
 pub use davit_heap::{Assumption, HeapError};
 pub use davit_ir_core::{

@@ -1,9 +1,9 @@
-//! Hands finished code to the heap, and its frame tables to the registry.
+//! Hands finished code to the heap, and its frame tables to the registry, and tells the listeners of it.
 
 use crate::unit::{Entry, Role, Unit};
 use crate::{Assumption, Error, ExitHandler, Func, Jit, relink};
 use davit_codegen_x64::{Code, RelocKind, Symbol};
-use davit_frames::{FunctionInfo, Pinned, Registration, Retired};
+use davit_frames::{FunctionInfo, Installed, Listener, Pinned, Receipt, Registration, Retired};
 use davit_heap::{Allocation, Destination, Fixup, FixupKind, Heap, HeapError, Piece};
 use davit_ir_core::{Declarations, FuncId, Function};
 use std::ffi::{c_int, c_void};
@@ -71,7 +71,8 @@ impl Bindings {
 
 /// Code that is linked, executable and known to the frame walker.
 pub(crate) struct Image {
-    // Dropped first, so that the registry never describes memory that holds other code.
+    // These two are dropped first, so that nothing describes memory that holds other code.
+    _receipts: Box<[Receipt]>,
     registration: Registration,
     memory: Allocation,
     pub has_exits: bool,
@@ -79,7 +80,12 @@ pub(crate) struct Image {
 
 impl Image {
     /// Links `functions`, whose ids ascend, to each other and to `bindings`, which has all the rest.
-    pub fn new(heap: &Heap, functions: Vec<Compiled>, bindings: &Bindings) -> Result<Self, Error> {
+    pub fn new(
+        heap: &Heap,
+        listeners: &[Arc<dyn Listener>],
+        functions: Vec<Compiled>,
+        bindings: &Bindings,
+    ) -> Result<Self, Error> {
         let imports = &bindings.addresses;
         let first = functions.first().map_or(0, |func| func.id.as_u32());
         let index_of = |id: FuncId| {
@@ -120,6 +126,7 @@ impl Image {
             }
             outcome => outcome,
         }?;
+        let _receipts = announce(listeners, &functions, &memory, &offsets)?;
         let has_exits = functions
             .iter()
             .flat_map(|func| &func.code.frames.managed)
@@ -139,7 +146,7 @@ impl Image {
         // SAFETY: the tables are the code generator's for these very bytes, at the offsets where the heap
         // put them, and the registration is dropped before the memory.
         let registration = unsafe { Registration::new(memory.address(), infos.into()) };
-        Ok(Self { registration, memory, has_exits })
+        Ok(Self { _receipts, registration, memory, has_exits })
     }
 
     #[inline]
@@ -171,6 +178,26 @@ impl Image {
     }
 }
 
+/// Tells `listeners` of `functions`, which have just been put at `offsets` in `memory`.
+fn announce(
+    listeners: &[Arc<dyn Listener>],
+    functions: &[Compiled],
+    memory: &Allocation,
+    offsets: &[u32],
+) -> Result<Box<[Receipt]>, Error> {
+    if listeners.is_empty() || functions.is_empty() {
+        return Ok(Box::default());
+    }
+    let installed = functions.iter().zip(offsets).map(|(Compiled { id, name, code, .. }, &offset)| {
+        let address = (memory.address() + offset as usize) as *const u8;
+        // SAFETY: the heap put the function there, and nothing can patch it before it has a handle.
+        let linked = unsafe { std::slice::from_raw_parts(address, code.bytes.len()) };
+        Installed { id: *id, name, linked, code }
+    });
+    let installed: Vec<_> = installed.collect();
+    listeners.iter().map(|listener| listener.installed(&installed).map_err(Error::Listener)).collect()
+}
+
 /// Links `functions` of `decls`, whose ids ascend, and makes the owner of the result.
 pub(crate) fn unit(
     jit: &Jit,
@@ -188,7 +215,7 @@ pub(crate) fn unit(
     };
     let unit = Arc::new(Unit {
         entries: functions.iter_mut().map(entry).collect(),
-        image: Image::new(&runtime.heap, functions, &bindings)?,
+        image: Image::new(&runtime.heap, &jit.options().listeners, functions, &bindings)?,
         bindings,
         decls: (!decls.data.is_empty() || !decls.references.is_empty()).then(|| decls.clone()),
         mutable: Default::default(),

@@ -1,9 +1,8 @@
 //! The settings of an engine.
 
-use crate::{ExitHandler, Jit, LiveValue, Pipeline, Stress};
-use davit_codegen_x64::{Code, Cpu, Target};
+use crate::{ExitHandler, Jit, Listener, LiveValue, Pipeline, Stress};
+use davit_codegen_x64::{Code, CodeGenerator, Cpu, Target};
 use davit_ir_ssa::Body;
-use std::fmt::Display;
 use std::sync::Arc;
 
 /// How a [`Jit`](crate::Jit) compiles. Start from the default and change what you need.
@@ -25,6 +24,9 @@ pub struct Options {
     /// Sees every function at every stage. So that it sees them in order, a module is then compiled on
     /// the calling thread, by ascending id.
     pub observer: Option<Observer>,
+    /// Are told of all code as it is installed and freed. `davit-debug` has them for gdb, perf and Rust's
+    /// backtraces. With any, the engine sets [`Target::debug_info`].
+    pub listeners: Vec<Arc<dyn Listener>>,
     /// The bytes of stack that a host function or an exit's handler is sure to have: with less left, calling
     /// it is a stack overflow trap. The default is 64 KB, and less than 16 KB counts as that much.
     pub host_headroom: usize,
@@ -48,6 +50,7 @@ impl Default for Options {
             verify: cfg!(debug_assertions),
             time_stages: false,
             observer: None,
+            listeners: Vec::new(),
             host_headroom: 64 << 10,
             code_budget: None,
             on_exit: None,
@@ -97,10 +100,10 @@ pub enum Stage<'a> {
     Built,
     /// The pass of this name has run.
     Pass(&'static str),
-    /// Instructions have been selected: the LIR, over virtual registers.
-    Lowered(&'a dyn Display),
-    /// Registers have been allocated: the LIR, over physical ones.
-    Allocated(&'a dyn Display),
+    /// Instructions have been selected. The generator's [listing](CodeGenerator::listing) is over virtual registers.
+    Lowered(&'a CodeGenerator),
+    /// Registers have been allocated. The listing is over physical ones.
+    Allocated(&'a CodeGenerator),
     /// The machine code is finished, but not linked.
     Emitted {
         /// The bytes and their tables.

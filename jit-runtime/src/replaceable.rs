@@ -55,7 +55,8 @@ impl Switchboard {
         let switch =
             Box::new(Switch { word: 0.into(), is_keyed: key.is_some(), fallback: [fallback.address(), 0] });
         switch.point_at(None);
-        let code = switchboard(jit.target().cpu, switch.word.as_ptr() as usize, key.transpose()?);
+        let mut code = switchboard(jit.target().cpu, switch.word.as_ptr() as usize, key.transpose()?);
+        code.frames.popped = fallback.info().frames.popped;
         let bindings = Bindings { role: Role::Switchboard(switch), ..Bindings::of(miss, fallback) };
         let unit = link::unit(jit, &Arc::new(decls), vec![Compiled::hidden(id, name, code)], bindings)?;
         Ok(Arc::new(Self(ManuallyDrop::new(Func { unit, index: 0 }))))

@@ -10,7 +10,7 @@ use crate::worker::Worker;
 use crate::{Error, Options, Trap};
 use davit_codegen_x64::bridge::continuation_convention;
 use davit_codegen_x64::{Convention, Target};
-use davit_frames::{HostFunction, World};
+use davit_frames::{HostFunction, Listener, World};
 use davit_heap::{ForkLock, Heap};
 use davit_ir_core::{CallConv, Declarations, Signature, Type, Value};
 use davit_ir_ssa::Builder;
@@ -31,6 +31,7 @@ pub(crate) struct Stubs {
     /// What both of the assembly routines use: two pointers in System V's registers, with no stack probe.
     boundary: Signature,
     verify: bool,
+    listeners: Vec<Arc<dyn Listener>>,
     trampolines: ForkLock<HashMap<Signature, Image>>,
     safepoint: ForkLock<Option<Service>>,
 }
@@ -59,7 +60,8 @@ impl Stubs {
             continuation_convs.push(target.add_convention(continuation_convention(next))?);
         }
         let (trampolines, safepoint) = Default::default();
-        Ok(Self { target, continuation_convs, boundary, verify: options.verify, trampolines, safepoint })
+        let (verify, listeners) = (options.verify, options.listeners.clone());
+        Ok(Self { target, continuation_convs, boundary, verify, listeners, trampolines, safepoint })
     }
 
     pub fn continuation_conv(&self, conv: CallConv) -> CallConv {
@@ -92,7 +94,10 @@ impl Stubs {
     ) -> Result<Service, Error> {
         let host = Box::new(HostFunction::new(words(&signature), options.host_headroom, function));
         let (stub, _) = self.host("service", signature, 0, &host)?;
-        Ok(Service { image: Image::new(heap, vec![stub], &Bindings::default())?, _host: host })
+        Ok(Service {
+            image: Image::new(heap, &self.listeners, vec![stub], &Bindings::default())?,
+            _host: host,
+        })
     }
 
     pub fn target(&self) -> &Target {
@@ -112,7 +117,8 @@ impl Stubs {
         b.ret(&[]);
 
         // If another thread was first, this image is dropped, which must not happen under the lock.
-        let mut image = Some(Image::new(heap, vec![self.compile(&mut b)?], &Bindings::default())?);
+        let mut image =
+            Some(Image::new(heap, &self.listeners, vec![self.compile(&mut b)?], &Bindings::default())?);
         Ok(self.trampolines.with(|known| {
             known.entry(signature.clone()).or_insert_with(|| image.take().expect("taken once")).address(0)
         }))

@@ -5,7 +5,7 @@
 
 use crate::link::Compiled;
 use crate::timing::{Step, Steps, Times};
-use crate::{Error, Options, Stage};
+use crate::{BrokenPass, Error, Options, Stage};
 use davit_codegen_x64::{CodeGenerator, Target};
 use davit_ir_core::{FuncId, Function};
 use davit_ir_ssa::{Body, Builder, Pass, Source, SourceError, verify};
@@ -118,14 +118,18 @@ impl Worker {
             self.recipe = Arc::downgrade(recipe);
         }
         for (index, pass) in self.passes.iter_mut().enumerate() {
+            let before = options.verify.then(|| body.func().clone());
             recipe.stage(Step::Pass(index), || {
                 pass.run(body, source);
                 body.commit();
             });
             let pass = recipe.steps.name(Step::Pass(index));
             recipe.show(body, Stage::Pass(pass));
-            if options.verify {
-                verify(body.func()).map_err(|error| Error::Pass { pass, error: Box::new(error) })?;
+            if let Some(before) = before {
+                verify(body.func()).map_err(|error| {
+                    let (before, after) = (format!("{before:#}"), format!("{:#}", body.func()));
+                    Error::Pass(Box::new(BrokenPass { pass, error, before, after }))
+                })?;
             }
         }
         Ok(())
@@ -137,9 +141,9 @@ impl Worker {
             body.settle_pointers()?;
             generator.lower(target, body)
         })?;
-        recipe.show(body, Stage::Lowered(&generator.listing()));
+        recipe.show(body, Stage::Lowered(generator));
         recipe.stage(Step::Allocate, || generator.allocate(options.verify))?;
-        recipe.show(body, Stage::Allocated(&generator.listing()));
+        recipe.show(body, Stage::Allocated(generator));
         let compiled = recipe.stage(Step::Emit, || {
             generator.emit(options.observer.is_some()).map(|code| Compiled::new(body.func(), code))
         })?;

@@ -1,31 +1,11 @@
 //! When code is freed. These tests take turns, since any thread that runs compiled code delays that.
 
+mod counting;
+
 use Type::*;
 use davit_jit_runtime::*;
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Barrier, Mutex, MutexGuard, PoisonError, Weak};
-
-/// Counts the bytes that are allocated.
-struct Counting(AtomicUsize);
-
-#[global_allocator]
-static ALLOCATED: Counting = Counting(AtomicUsize::new(0));
-
-// SAFETY: every request is passed on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        self.0.fetch_add(layout.size(), SeqCst);
-        // SAFETY: the contract is the caller's.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
-        self.0.fetch_sub(layout.size(), SeqCst);
-        // SAFETY: likewise.
-        unsafe { System.dealloc(address, layout) }
-    }
-}
 
 /// An engine whose exits return their first value, and the turn to use it.
 fn engine(options: Options) -> (MutexGuard<'static, ()>, Jit) {
@@ -329,7 +309,7 @@ fn compiling_and_freeing_leaves_memory_flat() {
     };
     // The most that is held at any time, with no call of `reclaim`.
     let peaks = |count| {
-        let now = |n| (cycle(n), [jit.code_in_use(), ALLOCATED.0.load(SeqCst)]).1;
+        let now = |n| (cycle(n), [jit.code_in_use(), counting::allocated()]).1;
         let [code, bytes] =
             (0..count).map(now).fold([0; 2], |most, now| [0, 1].map(|index| most[index].max(now[index])));
         [code, bytes, resident_kb() << 10]

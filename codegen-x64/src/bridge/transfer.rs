@@ -113,11 +113,13 @@ impl Departure<'_> {
         if jumps {
             out.restore_saved();
         }
+        let delivery = out.asm.offset();
         out.deliver(&moves);
         if jumps {
             out.set_depth(-new_top);
             out.asm.data(&JUMP);
             out.refer_to(callee);
+            out.code.unsettled.extend((new_top != 0).then_some(delivery..out.asm.offset()));
         } else {
             out.set_depth(-new_top - 8);
             out.asm.call();

@@ -45,21 +45,49 @@ fn a_pass_runs_at_its_levels_and_only_in_its_engine() {
 }
 
 #[test]
-fn a_pass_goes_before_a_named_one() {
-    let mut pipeline = Pipeline::default();
-    let first = pipeline.names(OptLevel::Full).next().unwrap();
-    pipeline.insert_before(first, OptLevel::ALL, || EachAdd(subtract)).unwrap();
-    assert_eq!(pipeline.names(OptLevel::Full).take(2).collect::<Vec<_>>(), ["each-add", first]);
-    let error = pipeline.insert_before("absent", OptLevel::ALL, || EachAdd(subtract)).unwrap_err();
-    assert_eq!(error.to_string(), "the pipeline has no pass `absent`");
+fn a_pass_joins_at_a_named_place() {
+    let base = Pipeline::thorough().select(["simplify", "hoist", "simplify"]).unwrap();
+    let names = |pipeline: &Pipeline| pipeline.names(OptLevel::O0).collect::<Vec<_>>().join(" ");
+    let joined = |is_before, place| {
+        let (mut pipeline, make) = (base.clone(), || EachAdd(subtract));
+        let outcome = match is_before {
+            true => pipeline.insert_before(place, OptLevel::ALL, make),
+            false => pipeline.insert_after(place, OptLevel::ALL, make),
+        };
+        assert_eq!(pipeline.has_client_passes(), outcome.is_ok());
+        outcome.map_or_else(|error| error.to_string(), |()| names(&pipeline))
+    };
+    for (is_before, place, expected) in [
+        (false, "build", "each-add simplify hoist simplify"),
+        (true, "simplify", "each-add simplify hoist simplify"),
+        (true, "hoist", "simplify each-add hoist simplify"),
+        (false, "simplify", "simplify hoist simplify each-add"),
+        (true, "lower", "simplify hoist simplify each-add"),
+        (true, "build", "the pass `each-add` must run after `build` and before `lower`"),
+        (false, "lower", "the pass `each-add` must run after `build` and before `lower`"),
+        (true, "absent", "the pipeline has no pass `absent`, only allocate, build, hoist, lower, simplify"),
+    ] {
+        assert_eq!(joined(is_before, place), expected, "{place}");
+    }
+    let error = base.select(["lower"]).err().unwrap();
+    assert_eq!(error.to_string(), "the pipeline has no pass `lower`, only hoist, simplify");
 }
 
 #[test]
-fn the_verifier_names_the_pass_that_broke_a_rule() {
-    let mistype = |body: &mut Body, add| body.set(add, Node { op: Opcode::FAdd, ..body.func()[add] });
+fn the_verifier_names_the_pass_that_broke_a_rule_and_shows_what_it_did() {
+    let mistype = |body: &mut Body, add| {
+        // The gap that this leaves in the ids must show in the listing, as it does in the error.
+        body.constant(I64, 5);
+        let new = body.insert_before(add, Node { op: Opcode::FAdd, ..body.func()[add] });
+        body.replace(add, new);
+    };
     let error =
         Jit::with_options(with_pass(OptLevel::Full, mistype)).unwrap().compile(&mut sum()).unwrap_err();
-    assert!(error.to_string().starts_with("after the pass `each-add`, in function `sum`"), "{error}");
+    let (text, Error::Pass(broken)) = (error.to_string(), error) else { panic!("a pass is at fault") };
+    assert!(text.starts_with("after the pass `each-add`, in function `sum`"), "{text}");
+    assert!(text.contains(&broken.before) && text.ends_with(&broken.after), "{text}");
+    assert!(broken.before.contains("v2 = add v0, v1"), "{text}");
+    assert!(broken.after.contains(&format!("{} = fadd", broken.error.value.unwrap())), "{text}");
 }
 
 #[test]
@@ -79,8 +107,8 @@ fn the_observer_sees_every_stage_in_order() {
         let (stage, has_content) = match stage {
             Stage::Built => ("built", true),
             Stage::Pass(name) => (name, true),
-            Stage::Lowered(lir) => ("lowered", !lir.to_string().is_empty()),
-            Stage::Allocated(lir) => ("allocated", !lir.to_string().is_empty()),
+            Stage::Lowered(lir) => ("lowered", !lir.listing().to_string().is_empty()),
+            Stage::Allocated(lir) => ("allocated", !lir.listing().to_string().is_empty()),
             Stage::Emitted { code, annotations } => ("emitted", code.text_len > 0 && !annotations.is_empty()),
         };
         assert!(has_content, "{stage}");

@@ -97,8 +97,10 @@ impl Emitter {
         match stage {
             Stage::Built => self.ssa("ssa", func),
             Stage::Pass(name) => self.ssa(name, func),
-            Stage::Lowered(lir) => self.ssa("opt", func).and_then(|()| self.text("lir", func, lir)),
-            Stage::Allocated(lir) => self.text("regalloc", func, lir),
+            Stage::Lowered(lir) => {
+                self.ssa("opt", func).and_then(|()| self.text("lir", func, &lir.listing()))
+            }
+            Stage::Allocated(lir) => self.text("regalloc", func, &lir.listing()),
             Stage::Emitted { code, .. } if self.selection.has("bin") => self.binary(code),
             Stage::Emitted { code, annotations } => {
                 self.text("asm", func, &Assembly { func, code, annotations })
