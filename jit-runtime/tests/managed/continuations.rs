@@ -14,47 +14,40 @@ fn leave(f: &mut Builder, position: u32, values: &[Value]) {
 
 #[test]
 fn a_chain_of_continuations_returns_in_every_convention() {
-    in_each_convention(|jit, conv| {
-        for (params, results) in [(2, 0), (3, 1), (8, 2), (9, 3), (40, 40)] {
-            let (types, args) = assorted(params);
-            let signature =
-                Signature::new(types.clone(), types.into_iter().rev().take(results)).with_conv(conv);
-            let (mut f, values) = draft(jit, signature);
-            let nothing = host(jit, Signature::default(), |_| Ok(()));
-            f.call_func(&nothing, &[]);
-            leave(&mut f, 0, &values);
-            f.on_exit(handler(move |exit| {
-                Ok(exit.innermost().values().take(params).rev().take(results).map(LiveValue::bits).collect())
-            }));
-            let func = f.compile().unwrap();
-            let (caller, mut site) = (demanding_caller(jit, &func), only_exit(&func));
-            let expected: Vec<_> = args.iter().rev().take(results).copied().collect();
+    with_reversing_signatures(|jit, signature, args, expected| {
+        let (conv, params, results) = (signature.conv, args.len(), expected.len());
+        let (mut f, values) = draft(jit, signature);
+        let nothing = host(jit, Signature::default(), |_| Ok(()));
+        f.call_func(&nothing, &[]);
+        leave(&mut f, 0, &values);
+        f.on_exit(handler(move |exit| {
+            Ok(exit.innermost().values().take(params).rev().take(results).map(LiveValue::bits).collect())
+        }));
+        let func = f.compile().unwrap();
+        let (caller, mut site) = (demanding_caller(jit, &func), only_exit(&func));
 
-            // Each link takes another number of values from the stack, and its own exit is tried first.
-            for extra in [30, 0, 7] {
-                let (mut f, resumed) = site.continuation();
-                let mut values = resumed.frames[0].values[..params].to_vec();
-                let counter = host(jit, Signature::new([], [I64]), |_| Ok(()));
-                values.extend((0..extra).map(|_| f.call_func(&counter, &[])[0]));
-                leave(&mut f, 0, &values);
-                let next = only_exit(f.attach().unwrap().func());
-                let count = site.count();
-                assert_eq!(call(&caller, &args).unwrap(), expected, "{conv:?}, {params} parameters");
-                assert_eq!((site.count(), next.count()), (count, 1));
-                site = next;
-            }
+        // Each link takes another number of values from the stack, and its own exit is tried first.
+        for extra in [30, 0, 7] {
             let (mut f, resumed) = site.continuation();
-            f.call_func(&nothing, &[]);
-            f.ret(
-                &resumed.frames[0].values[..params].iter().rev().take(results).copied().collect::<Vec<_>>(),
-            );
-            f.attach().unwrap();
-            assert_eq!(
-                (call(&caller, &args).unwrap(), site.count()),
-                (expected, 1),
-                "{conv:?}, {params} parameters"
-            );
+            let mut values = resumed.frames[0].values[..params].to_vec();
+            let counter = host(jit, Signature::new([], [I64]), |_| Ok(()));
+            values.extend((0..extra).map(|_| f.call_func(&counter, &[])[0]));
+            leave(&mut f, 0, &values);
+            let next = only_exit(f.attach().unwrap().func());
+            let count = site.count();
+            assert_eq!(call(&caller, args).unwrap(), expected, "{conv:?}, {params} parameters");
+            assert_eq!((site.count(), next.count()), (count, 1));
+            site = next;
         }
+        let (mut f, resumed) = site.continuation();
+        f.call_func(&nothing, &[]);
+        f.ret(&resumed.frames[0].values[..params].iter().rev().take(results).copied().collect::<Vec<_>>());
+        f.attach().unwrap();
+        assert_eq!(
+            (&*call(&caller, args).unwrap(), site.count()),
+            (expected, 1),
+            "{conv:?}, {params} parameters"
+        );
     });
 }
 

@@ -16,35 +16,27 @@ fn exiting(jit: &Jit, handler: Option<ExitHandler>) -> Func {
 
 #[test]
 fn values_and_results_pass_through_a_handler_in_every_convention() {
-    in_each_convention(|jit, conv| {
-        for (params, results) in [(2, 0), (3, 1), (8, 2), (9, 3), (40, 40)] {
-            let (types, args) = assorted(params);
-            let signature =
-                Signature::new(types.clone(), types.into_iter().rev().take(results)).with_conv(conv);
-            let (mut f, values) = draft(jit, signature);
-            // The call makes the function use the registers that it must preserve.
-            f.call_func(&host(jit, Signature::default(), |_| Ok(())), &[]);
-            let snapshot = f.snapshot(at(0), &values);
-            f.exit(snapshot, Reason(0));
-            let (expected, pinned) = (args.clone(), jit.target().convention(conv).unwrap().pinned.len());
-            f.on_exit(handler(move |exit| {
-                assert_eq!(exit.innermost().values().map(LiveValue::bits).collect::<Vec<_>>(), expected);
-                assert_eq!(
-                    (0..).map_while(|index| exit.pinned(index)).collect::<Vec<_>>(),
-                    expected[..pinned]
-                );
-                Ok(exit
-                    .innermost()
-                    .values()
-                    .rev()
-                    .take(results)
-                    .map(|value| value.bits() | !value.ty().mask())
-                    .collect())
-            }));
-            let caller = demanding_caller(jit, &f.compile().unwrap());
-            let expected: Vec<_> = args.iter().rev().take(results).copied().collect();
-            assert_eq!(call(&caller, &args).unwrap(), expected, "{conv:?}, {params} parameters");
-        }
+    with_reversing_signatures(|jit, signature, args, expected| {
+        let (conv, params, results) = (signature.conv, args.len(), expected.len());
+        let (mut f, values) = draft(jit, signature);
+        // The call makes the function use the registers that it must preserve.
+        f.call_func(&host(jit, Signature::default(), |_| Ok(())), &[]);
+        let snapshot = f.snapshot(at(0), &values);
+        f.exit(snapshot, Reason(0));
+        let (given, pinned) = (args.to_vec(), jit.target().convention(conv).unwrap().pinned.len());
+        f.on_exit(handler(move |exit| {
+            assert_eq!(exit.innermost().values().map(LiveValue::bits).collect::<Vec<_>>(), given);
+            assert_eq!((0..).map_while(|index| exit.pinned(index)).collect::<Vec<_>>(), given[..pinned]);
+            Ok(exit
+                .innermost()
+                .values()
+                .rev()
+                .take(results)
+                .map(|value| value.bits() | !value.ty().mask())
+                .collect())
+        }));
+        let caller = demanding_caller(jit, &f.compile().unwrap());
+        assert_eq!(call(&caller, args).unwrap(), expected, "{conv:?}, {params} parameters");
     });
 }
 
@@ -232,23 +224,59 @@ fn an_exit_that_no_handler_takes_reports_what_it_owned() {
     assert_eq!(reported(1 << 30, failing), (Some(TrapCode::STACK_OVERFLOW), vec![5]));
 }
 
+/// A conditional call, a plain one, and one that saves registers itself.
+const KINDS_OF_CALL: [Option<CallFlags>; 3] = [None, Some(CallFlags::empty()), Some(CallFlags::PRESERVES)];
+
+/// Ends `f` with a call during which it owns `owned`, of which the second must not be zero.
+fn call_owning(f: &mut Draft, kind: Option<CallFlags>, callee: &Func, args: &[Value], owned: &[Value]) {
+    let snapshot = f.snapshot_noted(None, at(0), owned.iter().map(|&value| (value, OWNED)));
+    let callee = f.import(callee);
+    f.during_call(snapshot);
+    match kind {
+        None => f.call_if(owned[1], callee, args),
+        Some(flags) => drop(f.call_with(flags, callee, args)),
+    }
+    f.ret(&[]);
+}
+
 #[test]
 fn calls_of_every_kind_report_what_they_owned_even_if_it_is_pinned() {
     let mut options = options();
     let pinned = options.target.add_convention(Convention::fast().with_pinned(&[RSI])).unwrap();
     let (jit, seen) = reporting(options);
     let failing = host(&jit, Signature::new([I64; 2], []), |_| Err(Trap::host("no")));
-    for flags in [None, Some(CallFlags::empty()), Some(CallFlags::PRESERVES)] {
+    for flags in KINDS_OF_CALL {
         let (mut f, params) = draft(&jit, Signature::new([I64; 2], []).with_conv(pinned));
-        let snapshot = f.snapshot_noted(None, at(0), params.iter().map(|&value| (value, OWNED)));
-        let (callee, args) = (f.import(&failing), [f.iconst(I64, 9); 2]);
-        f.during_call(snapshot);
-        match flags {
-            None => f.call_if(params[1], callee, &args),
-            Some(flags) => drop(f.call_with(flags, callee, &args)),
-        }
-        f.ret(&[]);
+        let args = [f.iconst(I64, 9); 2];
+        call_owning(&mut f, flags, &failing, &args, &params);
         call(&f.compile().unwrap(), &[100, 101]).unwrap_err();
         assert_eq!(std::mem::take(&mut *seen.lock().unwrap()), [100, 101], "{flags:?}");
+    }
+}
+
+/// The callee's pinned registers survive a call that returns, but not one that is abandoned: the callee may
+/// have put other values there for a call of its own.
+#[test]
+fn a_trap_finds_owned_values_while_the_callee_has_lent_its_pinned_registers() {
+    let mut options = options();
+    let pinned = options.target.add_convention(Convention::fast().with_pinned(&[RSI, R14])).unwrap();
+    let (jit, seen) = reporting(options);
+    let signature = Signature::new([I64; 2], []).with_conv(pinned);
+    let (mut innermost, _) = draft(&jit, signature.clone());
+    innermost.trap(TrapCode::UNREACHABLE);
+    let (mut lender, _) = draft(&jit, signature.clone());
+    let others = [lender.iconst(I64, 9); 2];
+    lender.call_func(&innermost.compile().unwrap(), &others);
+    lender.ret(&[]);
+    let lender = lender.compile().unwrap();
+
+    // In the first convention the caller puts the values in those registers; in the second they are its own.
+    for (conv, flags) in
+        [CallConv::FAST, pinned].into_iter().flat_map(|conv| KINDS_OF_CALL.map(|x| (conv, x)))
+    {
+        let (mut f, params) = draft(&jit, signature.clone().with_conv(conv));
+        call_owning(&mut f, flags, &lender, &params, &params);
+        call(&f.compile().unwrap(), &[100, 101]).unwrap_err();
+        assert_eq!(std::mem::take(&mut *seen.lock().unwrap()), [100, 101], "{conv:?}, {flags:?}");
     }
 }

@@ -120,6 +120,19 @@ fn assorted(count: usize) -> (Vec<Type>, Vec<u64>) {
     types.zip(1u64..).map(|(ty, n)| (ty, n.wrapping_mul(0x9e37_79b9_7f4a_7c15) & ty.mask())).unzip()
 }
 
+/// Runs `check` in each convention, on signatures of several sizes whose results are their last parameters in
+/// reverse. It is given arguments, and the results for them.
+fn with_reversing_signatures(mut check: impl FnMut(&Jit, Signature, &[u64], &[u64])) {
+    in_each_convention(|jit, conv| {
+        for (params, results) in [(2, 0), (3, 1), (8, 2), (9, 3), (40, 40)] {
+            let (types, args) = assorted(params);
+            let signature = Signature::new(types.clone(), types.into_iter().rev().take(results));
+            let expected: Vec<_> = args.iter().rev().take(results).copied().collect();
+            check(jit, signature.with_conv(conv), &args, &expected);
+        }
+    });
+}
+
 fn collect(jit: &Jit, heap: &Heap) {
     let world = jit.stop_the_world();
     // SAFETY: the collector only moves objects, and every call in the tests is a safepoint.

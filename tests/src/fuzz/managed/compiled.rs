@@ -3,7 +3,7 @@
 use super::Program;
 use super::heap::FRAME;
 use super::hosts::{Call, Host};
-use super::world::{self, Departure, GLOBALS, INLINED, Outcome, Script};
+use super::world::{self, Departure, GLOBALS, INLINED, Outcome, SHARING, Script};
 use anyhow::{Context, Result};
 use davit_ir_core::{Status, Type::*};
 use davit_jit_runtime::*;
@@ -221,7 +221,7 @@ fn leave(exit: &Exit<'_>) -> Result<Vec<u64>, Trap> {
     let (moment, types) = (world::moment(&deopt), &func.signature().results);
     let calls = deopt.frames.iter().filter(|frame| frame.resume.function != INLINED).count();
     // A guard's reason is the position of its own snapshot, so one with another snapshot has been moved.
-    let has_moved = u32::from(deopt.reason.0) != moment.0;
+    let has_moved = u32::from(deopt.reason.0 & !SHARING) != moment.0;
     let is_forced = stress.fail_guards.is_some()
         || stress.invalidate.is_some()
         || has_moved && exit.jit().options().opt_level != OptLevel::O0;

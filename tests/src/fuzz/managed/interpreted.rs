@@ -2,7 +2,7 @@
 
 use super::Program;
 use super::hosts::Call;
-use super::world::{self, Departure, Script, World};
+use super::world::{self, Departure, SHARING, Script, World};
 use anyhow::{Result, bail};
 use davit_interp::{Context, Exit, Interpreter, Outcome, Stop};
 use davit_ir_core::{Datum, Deopt, Type};
@@ -51,6 +51,8 @@ fn leave(world: &mut World, exit: &mut Exit, results: &[Type]) -> Outcome {
     let own = Departure { id: exit.deopt.id, reason: exit.deopt.reason, calls: 1, is_forced: false };
     let departure = match world.script.departures.get(&world::moment(&exit.deopt)) {
         Some(&theirs) if theirs.is_forced => theirs,
+        // Of two guards that fail on one snapshot, the later may have been moved above the earlier.
+        Some(&theirs) if theirs.reason.0 & SHARING != 0 && theirs.id.0 > own.id.0 => theirs,
         Some(theirs) => Departure { calls: theirs.calls, ..own },
         None => own,
     };

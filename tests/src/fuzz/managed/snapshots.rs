@@ -3,7 +3,7 @@
 use super::Form;
 use super::heap::NUMBER;
 use super::hosts::Host;
-use super::world::INLINED;
+use super::world::{INLINED, SHARING};
 use super::writer::{INTS, Kind, Writer};
 use crate::fuzz::Choices;
 use davit_ir_core::Type::*;
@@ -46,8 +46,8 @@ impl Writer<'_> {
 
     /// A snapshot for an exit, at which the model can be made to leave.
     pub fn exit_snapshot(&mut self, c: &Choices) -> (Value, Reason) {
-        if let Some(resumable) = self.resumable.filter(|_| c.one_in(2)) {
-            return resumable;
+        if let Some((snapshot, reason)) = self.resumable.filter(|_| c.one_in(2)) {
+            return (snapshot, Reason(reason.0 | SHARING));
         }
         let (snapshot, reason) = self.snapshot(c);
         if self.environment.form == Form::Model {

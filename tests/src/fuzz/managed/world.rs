@@ -14,6 +14,8 @@ const MOST_EVENTS: usize = 200;
 const RESUMPTIONS: usize = 12;
 /// The `function` of the frames that a program says are inlined. Every other frame is a call's outermost.
 pub const INLINED: u32 = 100;
+/// Marks the reason of an exit that takes the snapshot of an earlier one.
+pub const SHARING: u16 = 1 << 15;
 /// The number of embedded references.
 pub const GLOBALS: usize = 3;
 
