@@ -7,6 +7,7 @@
 //! Allocating never collects: the nursery goes on past its limit for as much as one instruction allocates, and
 //! an instruction checks the limit before it reads its operands. So the runtime needs no handles.
 
+use crate::Error;
 use crate::generators::close;
 use crate::shapes::{self, ShapeId};
 use crate::value::{Header, Object, Word};
@@ -27,10 +28,11 @@ struct Space {
 }
 
 impl Space {
-    fn new(words: usize) -> Self {
-        let mut memory = Vec::with_capacity(words);
+    fn new(words: usize) -> Result<Self, Error> {
+        let mut memory = Vec::new();
+        memory.try_reserve_exact(words).map_err(|_| Error::OutOfMemory)?;
         let start = memory.as_mut_ptr() as usize;
-        Self { _memory: memory, range: start..start + 8 * words }
+        Ok(Self { _memory: memory, range: start..start + 8 * words })
     }
 
     fn poison(&self, top: usize) {
@@ -45,6 +47,8 @@ struct Spaces {
     old_top: usize,
     /// The address beyond which the old space is not filled without a major collection.
     old_limit: usize,
+    /// The bytes that survived the last major collection.
+    live: usize,
     old_generators: Vec<Object>,
 }
 
@@ -66,23 +70,24 @@ pub trait Roots {
 }
 
 impl Heap {
-    pub fn new() -> Self {
-        let (nursery, old) = (Space::new(NURSERY + SLACK), Space::new(LEAST_OLD));
+    pub fn new() -> Result<Self, Error> {
+        let (nursery, old) = (Space::new(NURSERY + SLACK)?, Space::new(LEAST_OLD)?);
         let (top, limit) = (nursery.range.start, nursery.range.end - 8 * SLACK);
         let spaces = Spaces {
             nursery,
             old_top: old.range.start,
             old_limit: old.range.end,
             old,
+            live: 0,
             old_generators: Vec::new(),
         };
-        Self {
+        Ok(Self {
             top: top.into(),
             limit: limit.into(),
             spaces: spaces.into(),
             remembered: RefCell::default(),
             generators: RefCell::default(),
-        }
+        })
     }
 
     /// Whether `words` more, beyond what any instruction may allocate, would be too many.
@@ -143,13 +148,21 @@ impl Heap {
     }
 
     /// Empties the nursery, and makes it hold at least `wanted` words. The old space is collected too if
-    /// it is full, or `all` asks.
-    pub fn collect(&self, roots: &impl Roots, wanted: usize, all: bool, poison: bool) {
+    /// it is full, or `all` asks. Fails, with every object intact, if those words and the live objects would take
+    /// more than `most` bytes.
+    pub fn collect(
+        &self,
+        roots: &impl Roots,
+        wanted: usize,
+        most: usize,
+        all: bool,
+        poison: bool,
+    ) -> Result<(), Error> {
         let spaces = &mut *self.spaces.borrow_mut();
         let young = self.top.get() - spaces.nursery.range.start;
-        let is_major = all || spaces.old_top + young > spaces.old_limit;
+        let is_major = all || spaces.old_top + young > spaces.old_limit || spaces.live + 8 * wanted > most;
         let used = spaces.old_top - spaces.old.range.start + young;
-        let fresh = is_major.then(|| Space::new(2 * used / 8 + LEAST_OLD));
+        let fresh = is_major.then(|| Space::new(2 * used / 8 + LEAST_OLD)).transpose()?;
         let mut scanned = fresh.as_ref().map_or(spaces.old_top, |fresh| fresh.range.start);
         let mut copier = Copier { to: fresh.as_ref().unwrap_or(&spaces.old).range.clone(), top: scanned };
 
@@ -181,15 +194,20 @@ impl Heap {
             fresh.iter().for_each(|_| spaces.old.poison(spaces.old_top));
         }
         if let Some(fresh) = fresh {
-            spaces.old_limit = copier.top + (copier.top - fresh.range.start) + 8 * LEAST_OLD;
+            spaces.live = copier.top - fresh.range.start;
+            spaces.old_limit = copier.top + spaces.live + 8 * LEAST_OLD;
             spaces.old = fresh;
         }
         spaces.old_top = copier.top;
-        if 8 * (wanted + SLACK) > spaces.nursery.range.len() {
-            spaces.nursery = Space::new(2 * wanted + SLACK);
-        }
         self.top.set(spaces.nursery.range.start);
-        self.limit.set(spaces.nursery.range.end - 8 * SLACK);
+        if spaces.live + 8 * wanted > most {
+            return Err(Error::OutOfMemory);
+        } else if 8 * (wanted + SLACK) > spaces.nursery.range.len() {
+            spaces.nursery = Space::new(2 * wanted + SLACK)?;
+            self.top.set(spaces.nursery.range.start);
+            self.limit.set(spaces.nursery.range.end - 8 * SLACK);
+        }
+        Ok(())
     }
 }
 

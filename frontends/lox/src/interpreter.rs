@@ -90,7 +90,7 @@ impl Vm<'_> {
                     }
                     Op::GetCapture { dst, index } => set(dst, get(0).object().get(1 + index as usize)),
                     Op::NewCell { dst, src } => {
-                        self.make_room(0);
+                        self.make_room(0)?;
                         set(dst, self.heap.object(shapes::CELL, [get(src)]));
                     }
                     Op::GetCell { dst, cell } => set(dst, get(cell).object().get(1)),
@@ -141,7 +141,7 @@ impl Vm<'_> {
                                 set(dst, get(object).object().get(word.into()));
                             }
                             _ => {
-                                self.make_room(0);
+                                self.make_room(0)?;
                                 set(dst, slow!(self.get_property(*op, site, get(object), get(object)))?);
                             }
                         }
@@ -152,19 +152,19 @@ impl Vm<'_> {
                                 self.heap.store(get(object).object(), word.into(), get(src));
                             }
                             _ => {
-                                self.make_room(0);
+                                self.make_room(0)?;
                                 slow!(self.set_property(*op, site, get(object), get(src)))?;
                             }
                         }
                     }
                     Op::GetSuper { base, .. } => {
-                        self.make_room(0);
+                        self.make_room(0)?;
                         set(base, slow!(self.get_property(*op, site, get(base), get(base + 1)))?);
                     }
                     Op::Call { base: at, count }
                     | Op::Invoke { base: at, count, .. }
                     | Op::InvokeSuper { base: at, count, .. } => {
-                        self.make_room(0);
+                        self.make_room(0)?;
                         match slow!(self.prepare_call(op, site, &registers[at as usize..], count))? {
                             Callee::Finished(result) => set(at, result),
                             Callee::Function(function) => {
@@ -179,7 +179,7 @@ impl Vm<'_> {
                         }
                     }
                     Op::Closure { dst, function } => {
-                        self.make_room(0);
+                        self.make_room(0)?;
                         let captures =
                             self.function(function).captures.iter().map(|capture| match *capture {
                                 Capture::Local(reg) => get(reg),
@@ -188,7 +188,7 @@ impl Vm<'_> {
                         set(dst, self.heap.object(shapes::CLOSURES + function, captures));
                     }
                     Op::Class { base, class, .. } => {
-                        self.make_room(0);
+                        self.make_room(0)?;
                         let parts = registers[base as usize..].iter().map(Cell::get);
                         set(base, slow!(self.new_class(class, parts))?);
                     }
@@ -200,7 +200,7 @@ impl Vm<'_> {
                         break get(src);
                     }
                     Op::Start => {
-                        self.make_room(0);
+                        self.make_room(0)?;
                         let generator = self.new_generator(function);
                         set(function.generator(), generator.word());
                         slow!(self.suspend(function, pc, registers))?;

@@ -30,6 +30,8 @@ mod value;
 mod vm;
 
 use davit_jit_runtime::Options;
+use davit_jit_runtime::ir::text::ParseError;
+use std::fmt;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -45,6 +47,9 @@ pub struct Config {
     pub background: bool,
     /// Whether to fail guards, invalidate code and move every object far more often than a script would.
     pub stress: bool,
+    /// The most bytes of live objects, 1 GB by default. They are counted at full collections, between which they
+    /// can double, and each of which copies them.
+    pub heap_limit: usize,
     /// Davit's settings.
     pub options: Options,
 }
@@ -52,7 +57,13 @@ pub struct Config {
 impl Default for Config {
     /// Compiles hot code in the background.
     fn default() -> Self {
-        Self { threshold: Some(500), background: true, stress: false, options: Options::default() }
+        Self {
+            threshold: Some(500),
+            background: true,
+            stress: false,
+            heap_limit: 1 << 30,
+            options: Options::default(),
+        }
     }
 }
 
@@ -76,9 +87,12 @@ impl Config {
 /// Why a script did not run to its end.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// It is not valid Lox. There is a line for each mistake.
-    #[error("{}", .0.join("\n"))]
-    Compile(Vec<String>),
+    /// It is not valid Lox. It prints as a line for each mistake, and with `{:#}`, the source line and a caret too.
+    #[error(fmt = list_mistakes)]
+    Compile(Vec<ParseError>),
+    /// Its objects outgrew [`Config::heap_limit`], or the system refused memory.
+    #[error("Out of memory.")]
+    OutOfMemory,
     /// It did something wrong.
     #[error("{message}\n{}", trace.join("\n"))]
     Runtime {
@@ -95,12 +109,21 @@ pub enum Error {
     Jit(#[from] davit_jit_runtime::Error),
 }
 
+fn list_mistakes(mistakes: &[ParseError], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let lines = |mistake: &ParseError| match f.alternate() {
+        true => format!("{}\n{}", mistake.cause, mistake.excerpt()),
+        false => mistake.cause.clone(),
+    };
+    let text = mistakes.iter().map(lines).collect::<Vec<_>>().join("\n");
+    f.write_str(&text)
+}
+
 impl Error {
     /// The status with which the book's interpreters exit, if the fault is the script's.
     pub fn status(&self) -> Option<u8> {
         match self {
             Self::Compile(_) => Some(65),
-            Self::Runtime { .. } => Some(70),
+            Self::Runtime { .. } | Self::OutOfMemory => Some(70),
             _ => None,
         }
     }
@@ -161,8 +184,7 @@ fn with_vm(
     let job = || {
         let program = compiler::compile(source).map_err(Error::Compile)?;
         let vm = vm::Vm::new(&program, config, output)?;
-        vm.load();
-        let result = work(&vm);
+        let result = vm.load().and_then(|()| work(&vm));
         stats = Stats { code_in_use: vm.compiler.jit.code_in_use(), ..vm.stats.take() };
         result
     };

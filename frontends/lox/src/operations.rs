@@ -11,8 +11,6 @@ use crate::vm::{Vm, fail};
 use davit_jit_runtime::Trap;
 use std::cell::Cell;
 
-const LONGEST_STRING: usize = 1 << 30;
-
 /// What is left to do of a call.
 pub enum Callee<'p> {
     /// To run this, whose inputs are in place.
@@ -40,11 +38,8 @@ impl<'p> Vm<'p> {
             return fail("Operands must be two numbers or two strings.");
         };
         let len = first.bytes().len() + second.bytes().len();
-        if len > LONGEST_STRING {
-            return fail("String is too long.");
-        }
         let roots = [Cell::new(a.0), Cell::new(b.0)];
-        self.compiler.jit.with_roots(&roots, || self.make_room(string_words(len)));
+        self.compiler.jit.with_roots(&roots, || self.make_room(string_words(len)))?;
         let [first, second] = roots.map(|root| Word(root.get()).object().bytes());
         Ok(self.heap.string(first, second))
     }

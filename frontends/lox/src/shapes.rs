@@ -120,6 +120,11 @@ impl Shapes {
         &self.shapes[shape as usize]
     }
 
+    /// Roughly the memory that the shapes take. A script can make them without end.
+    pub fn bytes(&self) -> usize {
+        self.shapes.len() * size_of::<(Shape, (ShapeId, Name), ShapeId)>()
+    }
+
     pub fn class(&self, shape: ShapeId) -> Option<&Class> {
         if let Shape::Class(class) = self.get(shape) { Some(class) } else { None }
     }

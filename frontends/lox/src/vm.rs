@@ -10,9 +10,11 @@ use crate::shapes::{self, Shapes};
 use crate::value::{Object, Word};
 use crate::{Config, Error, Stats};
 use davit_jit_runtime::{Assumption, Backtrace, Cause, Resume, Trap, TrapCode};
+use std::alloc::{Layout, alloc_zeroed};
 use std::cell::{Cell, RefCell};
 use std::io::{self, Write};
 use std::ops::Range;
+use std::ptr::NonNull;
 use std::time::Instant;
 
 /// The most calls that may be in progress.
@@ -66,19 +68,28 @@ pub fn fail<T>(message: impl Into<String>) -> Result<T, Trap> {
     Err(Trap::host(message.into()))
 }
 
+/// It takes memory only as it is reached.
+fn zeroed_stack() -> Result<Box<[Cell<Word>]>, Error> {
+    type Stack = [Cell<Word>; STACK_WORDS];
+    // SAFETY: the layout is that of the box's contents and is not empty, and any bits make a word.
+    unsafe {
+        let stack = NonNull::new(alloc_zeroed(Layout::new::<Stack>())).ok_or(Error::OutOfMemory)?;
+        Ok(Box::<Stack>::from_raw(stack.as_ptr().cast()))
+    }
+}
+
 impl<'p> Vm<'p> {
     pub fn new(program: &'p Program, config: &'p Config, output: &'p mut dyn Write) -> Result<Self, Error> {
         let words = |count, word| vec![Cell::new(word); count].into();
         Ok(Self {
             program,
             config,
-            heap: Heap::new(),
+            heap: Heap::new()?,
             shapes: Shapes::new(program).into(),
             constants: words(program.constants.len(), Word::NIL),
             globals: words(program.names.len(), Word::UNDEFINED),
             unchanged: program.names.iter().map(|_| Assumption::new()).collect(),
-            // SAFETY: any bits make a word.
-            stack: unsafe { Box::new_zeroed_slice(STACK_WORDS).assume_init() },
+            stack: zeroed_stack()?,
             reached: Cell::new(0),
             frames: RefCell::default(),
             depth: Cell::new(0),
@@ -97,18 +108,19 @@ impl<'p> Vm<'p> {
     }
 
     /// Makes this the thread's VM, and the objects that the script starts with.
-    pub fn load(&self) {
+    pub fn load(&self) -> Result<(), Error> {
         CURRENT.set(std::ptr::from_ref(self).cast());
         self.globals[CLOCK as usize].set(self.heap.object(shapes::NATIVE, []));
         for (constant, slot) in self.program.constants.iter().zip(&self.constants) {
             slot.set(match constant {
                 Constant::Word(bits) => Word(*bits),
                 Constant::String(text) => {
-                    self.make_room(string_words(text.len()));
+                    self.make_room(string_words(text.len())).map_err(|_| Error::OutOfMemory)?;
                     self.heap.string(text.as_bytes(), &[])
                 }
             });
         }
+        Ok(())
     }
 
     /// Runs the script, once.
@@ -166,13 +178,11 @@ impl<'p> Vm<'p> {
 
     /// Collects, if that is what it takes for the next instruction to allocate, and `words` more.
     #[inline]
-    pub fn make_room(&self, words: usize) {
+    pub fn make_room(&self, words: usize) -> Result<(), Trap> {
         if self.config.stress {
             self.stress();
         }
-        if self.heap.lacks(words) {
-            self.collect(words, false);
-        }
+        if self.heap.lacks(words) { self.collect(words, false) } else { Ok(()) }
     }
 
     /// Collects at every safepoint at first, and ever more rarely, so that long programs still end.
@@ -182,18 +192,20 @@ impl<'p> Vm<'p> {
         if count == next {
             next += 1 + count / SAFEPOINTS_PER_GAP;
             let all = self.stats.borrow().collections % 3 == 2;
-            self.collect(0, all);
+            // If memory is short, the next collection that is needed says so.
+            _ = self.collect(0, all);
         }
         self.safepoints.set((count + 1, next));
     }
 
     #[cold]
-    fn collect(&self, words: usize, all: bool) {
+    fn collect(&self, words: usize, all: bool) -> Result<(), Trap> {
         let needed = self.frames.borrow().iter().map(|frame| frame.base + frame.function.registers).max();
         let needed = needed.unwrap_or(0);
         self.stack[needed..self.reached.replace(needed)].iter().for_each(|word| word.set(Word(0)));
         self.stats.borrow_mut().collections += 1;
-        self.heap.collect(self, words, all, self.config.stress);
+        let most = self.config.heap_limit.saturating_sub(self.shapes.borrow().bytes());
+        self.heap.collect(self, words, most, all, self.config.stress).map_err(Trap::host)
     }
 
     /// Lists the innermost frames. Those of compiled code are in the trap, and fill the gaps between the others.
@@ -219,7 +231,10 @@ impl<'p> Vm<'p> {
             Cause::Code(code) => code.to_string(),
             Cause::Host(error) => match error.downcast::<io::Error>() {
                 Ok(error) => return Error::Io(*error),
-                Err(error) => error.to_string(),
+                Err(error) => match error.downcast::<Error>() {
+                    Ok(error) => return *error,
+                    Err(error) => error.to_string(),
+                },
             },
         };
         Error::Runtime { message, trace }

@@ -28,13 +28,32 @@ impl fmt::Display for ParseError {
             write!(f, "in function `{function}`, ")?;
         }
         writeln!(f, "line {}, column {}: {}", self.line, self.column, self.cause)?;
+        f.write_str(&self.excerpt())
+    }
+}
+
+impl ParseError {
+    /// An error at the byte offset `at` of `source`, which is the boundary of a character.
+    pub fn new(source: &str, at: usize, cause: impl Into<String>) -> Self {
+        let before = &source[..at];
+        let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+        Self {
+            function: None,
+            line: before.matches('\n').count() + 1,
+            column: before[start..].chars().count() + 1,
+            cause: cause.into(),
+            source_line: source[start..].lines().next().unwrap_or("").into(),
+        }
+    }
+
+    /// Two lines: the numbered source line, or the part of it around the error, and a caret under the error.
+    pub fn excerpt(&self) -> String {
         let before = self.column.saturating_sub(1);
         let hidden = before.saturating_sub(CONTEXT);
         let shown = self.source_line.chars().skip(hidden).take(2 * CONTEXT);
         let shown: String = shown.map(|c| if c.is_control() { ' ' } else { c }).collect();
         let number = self.line.to_string();
-        writeln!(f, "{number} | {shown}")?;
-        write!(f, "{} | {}^", " ".repeat(number.len()), " ".repeat(before - hidden))
+        format!("{number} | {shown}\n{} | {}^", " ".repeat(number.len()), " ".repeat(before - hidden))
     }
 }
 
@@ -52,14 +71,6 @@ pub(super) fn fail<T>(at: usize, cause: impl Into<String>) -> Parsed<T> {
 
 impl Fault {
     pub fn locate(self, source: &str, function: Option<&str>) -> ParseError {
-        let before = &source[..self.at];
-        let start = before.rfind('\n').map_or(0, |newline| newline + 1);
-        ParseError {
-            function: function.map(Into::into),
-            line: before.matches('\n').count() + 1,
-            column: before[start..].chars().count() + 1,
-            cause: self.cause,
-            source_line: source[start..].lines().next().unwrap_or("").into(),
-        }
+        ParseError { function: function.map(Into::into), ..ParseError::new(source, self.at, self.cause) }
     }
 }

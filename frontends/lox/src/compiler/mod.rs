@@ -9,6 +9,7 @@ mod statements;
 
 use crate::bytecode::*;
 use crate::value::Word;
+use davit_jit_runtime::ir::text::ParseError;
 use scanner::{Kind, Token};
 use std::collections::{HashMap, HashSet};
 
@@ -19,16 +20,23 @@ const MOST_NAMES: usize = 30_000;
 const MOST_REGISTERS: Reg = 30_000;
 /// Bounds the parser's recursion.
 const MOST_NESTING: usize = 2_000;
+/// The most mistakes that are reported.
+const MOST_ERRORS: usize = 100;
 
-/// The program, or a message for each error.
-pub fn compile(source: &str) -> Result<Program, Vec<String>> {
-    let tokens = scanner::scan(source);
-    let first = Parser::parse(&tokens, HashSet::new());
-    if !first.errors.is_empty() {
-        return Err(first.errors);
+/// The program, or its mistakes.
+pub fn compile(source: &str) -> Result<Program, Vec<ParseError>> {
+    let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let tokens = scanner::scan(&source);
+    let mut parser = Parser::parse(&tokens, HashSet::new());
+    if parser.errors.is_empty() {
+        parser = Parser::parse(&tokens, parser.facts);
     }
-    let second = Parser::parse(&tokens, first.facts);
-    if second.errors.is_empty() { Ok(second.program) } else { Err(second.errors) }
+    let locate = |(at, message)| ParseError::new(&source, at, message);
+    if parser.errors.is_empty() {
+        Ok(parser.program)
+    } else {
+        Err(parser.errors.into_iter().map(locate).collect())
+    }
 }
 
 /// Something about the token with this index.
@@ -82,7 +90,8 @@ struct Parser<'s> {
     /// The indices of the next token, and of the one before it.
     current: usize,
     previous: usize,
-    errors: Vec<String>,
+    /// Each with its offset in the source.
+    errors: Vec<(usize, String)>,
     /// Whether errors are ignored until the next statement.
     is_recovering: bool,
     nesting: usize,
@@ -187,8 +196,8 @@ impl<'s> Parser<'s> {
             Kind::Error => String::new(),
             _ => format!(" at '{}'", token.text),
         };
-        if !std::mem::replace(&mut self.is_recovering, true) {
-            self.errors.push(format!("[line {}] Error{place}: {message}", token.line));
+        if !std::mem::replace(&mut self.is_recovering, true) && self.errors.len() < MOST_ERRORS {
+            self.errors.push((token.at, format!("[line {}] Error{place}: {message}", token.line)));
         }
     }
 

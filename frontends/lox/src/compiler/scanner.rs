@@ -16,7 +16,9 @@ pub enum Kind {
 pub struct Token<'s> {
     pub kind: Kind,
     pub text: &'s str,
+    /// The line of its end, and the offset of its start.
     pub line: u32,
+    pub at: usize,
 }
 
 impl Token<'_> {
@@ -29,6 +31,10 @@ const RESERVED: [&str; 16] = [
     "and", "class", "else", "false", "for", "fun", "if", "nil", "or", "print", "return", "super", "this",
     "true", "var", "while",
 ];
+
+fn is_name_char(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
 
 /// All the tokens of `source`, the last of which is the end.
 pub fn scan(source: &str) -> Vec<Token<'_>> {
@@ -64,17 +70,20 @@ pub fn scan(source: &str) -> Vec<Token<'_>> {
                 }
                 Ok(Kind::Number)
             }
-            [b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] => {
-                at = skip(at, |&b| b.is_ascii_alphanumeric() || b == b'_');
+            _ if source[start..].starts_with(is_name_char) => {
+                at = source[start..].find(|c| !is_name_char(c)).map_or(source.len(), |len| start + len);
                 Ok(if RESERVED.contains(&&source[start..at]) { Kind::Symbol } else { Kind::Identifier })
             }
-            _ => Err("Unexpected character."),
+            _ => {
+                at = source.ceil_char_boundary(at);
+                Err("Unexpected character.")
+            }
         };
         tokens.push(match kind {
-            Ok(kind) => Token { kind, text: &source[start..at], line },
-            Err(text) => Token { kind: Kind::Error, text, line },
+            Ok(kind) => Token { kind, text: &source[start..at], line, at: start },
+            Err(text) => Token { kind: Kind::Error, text, line, at: start },
         });
     }
-    tokens.push(Token { kind: Kind::End, text: "", line });
+    tokens.push(Token { kind: Kind::End, text: "", line, at: source.trim_end().len() });
     tokens
 }

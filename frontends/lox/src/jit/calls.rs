@@ -8,7 +8,7 @@ use crate::generators;
 use crate::shapes;
 use crate::value::OBJECTS;
 use davit_jit_runtime::Type::{I64, Ptr};
-use davit_jit_runtime::{Hint, IntCond, Value};
+use davit_jit_runtime::{Hint, IntCond, SourcePos, Value};
 use std::mem::offset_of;
 
 /// The most instructions of a function that is inlined.
@@ -79,6 +79,7 @@ impl<'p> Translator<'_, 'p> {
             std::mem::replace(&mut self.frame, Frame { function, pc: 0, registers, caller, latest: None });
         let result = self.body();
         self.frame = outer;
+        self.b.set_position(SourcePos(self.frame.function.lines[self.frame.pc]));
         self.callers.pop();
         result
     }

@@ -9,7 +9,7 @@ use super::exits::EXPECTED;
 use super::translator::Translator;
 use crate::bytecode::*;
 use davit_jit_runtime::Type::{F64, Ref};
-use davit_jit_runtime::{Block, Hint, Value, Variable};
+use davit_jit_runtime::{Block, Hint, SourcePos, Value, Variable};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// An empty block that is still to be continued, with the values that it passes on.
@@ -29,6 +29,7 @@ impl Translator<'_, '_> {
         let (mut headers, mut returns) = (HashMap::new(), Vec::new());
         loop {
             let pc = self.frame.pc;
+            self.b.set_position(SourcePos(function.lines[pc]));
             let mut next = match function.code[pc] {
                 Op::Loop { len } => {
                     headers.insert(pc, self.open_loop(len as usize));

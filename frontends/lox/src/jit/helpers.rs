@@ -55,7 +55,7 @@ impl Helper {
                 vm.depth.set(words[0] as u32);
                 words[0] = vm.step(vm.function(words[1] as u32), words[2] as usize, operands)?.0;
             }
-            Self::Collect => vm.make_room(0),
+            Self::Collect => vm.make_room(0)?,
             Self::Remember => vm.heap.barrier(Word(words[0]).object()),
             Self::Track => vm.heap.generators.borrow_mut().push(Word(words[0]).object()),
             Self::Equal => words[0] = Word(words[0]).equals(Word(words[1])).into(),
@@ -125,7 +125,7 @@ impl Compiler {
 impl Vm<'_> {
     /// Does the instruction at `pc` for compiled code that has no faster way. The `operands` are roots.
     fn step(&self, function: &Function, pc: usize, operands: &[Cell<Word>]) -> Result<Word, Trap> {
-        self.make_room(0);
+        self.make_room(0)?;
         let (op, site, get) = (function.code[pc], &function.sites[pc], |index: usize| operands[index].get());
         match op {
             Op::Add { .. } => self.concatenate(get(0), get(1)),

@@ -90,6 +90,7 @@ pub fn translate(
         error: None,
         b,
     };
+    t.b.set_position(SourcePos(function.lines[pc]));
     t.prologue();
     t.body();
     let offset = 8 * generators::FRAME as i32;

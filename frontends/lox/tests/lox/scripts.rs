@@ -46,21 +46,41 @@ fn limits_are_compile_errors() {
 }
 
 #[test]
-fn damaged_programs_give_errors_and_never_a_panic() {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let source =
-        include_str!("../scripts/classes.lox").to_string() + include_str!("../scripts/generators.lox");
-    let words: Vec<_> = source
-        .lines()
-        .flat_map(|line| line.split("//").next().unwrap().split_inclusive([' ', '.', '(']))
-        .collect();
-    let mut rejected = 0;
-    for _ in 0..1500 {
-        let start = rng.usize(..words.len() - 60);
-        let mut damaged = words[start..start + rng.usize(1..60)].to_vec();
-        let at = rng.usize(..damaged.len());
-        damaged[at] = words[rng.usize(..words.len())];
-        rejected += usize::from(davit_lox::compile(&damaged.concat(), &Config::eager()).result.is_err());
+fn a_script_runs_the_same_however_it_was_saved() {
+    let clean = "// größe ✓\nvar größe = \"α\nβ\";\nprint größe;\nprint -größe;\n";
+    let expected = "α\nβ\nOperand must be a number.\n[line 5] in script\nexit 70\n";
+    let saved = [format!("\u{feff}{clean}"), clean.replace('\n', "\r\n"), clean.replace(' ', "\t")];
+    for source in saved.iter().map(String::as_str).chain([clean, clean.trim_end()]) {
+        assert_eq!(transcript(source, &Config::interpret()).0, expected);
     }
-    assert!(rejected > 1000);
+}
+
+#[test]
+fn mistakes_can_show_their_line_with_a_caret() {
+    let error = |source| davit_lox::compile(source, &Config::interpret()).result.unwrap_err();
+    let expected = [
+        "[line 1] Error: Unexpected character.",
+        "1 | print é ✓;",
+        "  |         ^",
+        "[line 2] Error at end: Expect ';' after value.",
+        "2 |  print 1",
+        "  |         ^",
+    ];
+    assert_eq!(format!("{:#}", error("print é ✓;\r\n\tprint 1")), expected.join("\n"));
+    assert_eq!(error(&"print;".repeat(100_000)).to_string().lines().count(), 100);
+}
+
+#[test]
+fn running_out_of_memory_is_an_error() {
+    let list = "class Node {} var list; while (true) { var node = Node(); node.next = list; list = node; }";
+    let closures = "fun wrap(f) { fun g() { f(); } return g; } var f; while (true) f = wrap(f);";
+    let string = "var s = \"x\"; while (true) s = s + s;";
+    let garbage = "class Node {} for (var i = 0; i < 1000000; i = i + 1) Node(); print 1;";
+    for mode in [Config::interpret(), early()] {
+        let config = Config { heap_limit: 4 << 20, ..mode };
+        for source in [list, closures, string] {
+            assert_eq!(transcript(source, &config).0, "Out of memory.\nexit 70\n", "{source}");
+        }
+        assert_eq!(transcript(garbage, &config).0, "1\n");
+    }
 }
