@@ -34,6 +34,7 @@ struct Shared {
     chunks: ForkLock<Chunks>,
     used: AtomicUsize,
     budget: Option<usize>,
+    takes_breakpoints: bool,
 }
 
 /// Installed code, which is freed when this is dropped. No thread may be running it then.
@@ -60,6 +61,12 @@ impl Heap {
     /// A heap that refuses code beyond `budget` bytes at a time.
     pub fn with_budget(budget: Option<usize>) -> Self {
         Self(Arc::new(Shared { budget, ..Shared::default() }))
+    }
+
+    /// Like [`Heap::with_budget`], with code that a debugger can put breakpoints in. `ptrace` cannot write to
+    /// a shared mapping that is read-only, so this code is writable where it runs.
+    pub fn with_breakpoints(budget: Option<usize>) -> Self {
+        Self(Arc::new(Shared { budget, takes_breakpoints: true, ..Shared::default() }))
     }
 
     /// The bytes of all the allocations that have not been dropped.
@@ -95,7 +102,7 @@ impl Heap {
             allocation = Allocation { address, charge, own: None };
             layout.write_into(bytes, address, pieces)?;
         } else {
-            let (mapping, file) = Mapping::new(len as usize, near)?;
+            let (mapping, file) = Mapping::new(len as usize, near, self.0.takes_breakpoints)?;
             let address = mapping.address();
             layout
                 .write_in_batches(address, pieces, |offset, bytes| file.write_all_at(bytes, offset.into()))?;
@@ -122,7 +129,7 @@ impl Heap {
                 return Ok((address, writable, held));
             }
             drop(held);
-            let (mapping, _) = Mapping::new(CHUNK_BYTES as usize, near)?;
+            let (mapping, _) = Mapping::new(CHUNK_BYTES as usize, near, self.0.takes_breakpoints)?;
             drop(self.0.chunks.with(|chunks| chunks.add(mapping)));
         }
     }

@@ -1,8 +1,8 @@
 //! Executable memory for Davit: mapping, linking, patching and reclaiming. This crate knows no IR.
 //!
 //! A [`Heap`] packs [`Piece`]s of machine code together, fills in their references to each other and to
-//! any address, and frees them when their [`Allocation`] is dropped. No page is ever both writable and
-//! executable, and after `fork` each process has code of its own.
+//! any address, and frees them when their [`Allocation`] is dropped. No page is both writable and
+//! executable, short of [`Heap::with_breakpoints`], and after `fork` each process has code of its own.
 //!
 //! ```
 //! use davit_heap::{Destination, Fixup, FixupKind, Heap, Piece};

@@ -43,12 +43,13 @@ struct Views {
 impl Mapping {
     /// At least `len` bytes, which take no memory until they are written, and the file behind them.
     /// They lie within [`REACH`] of the address `near`, if there is one.
-    pub fn new(len: usize, near: Option<usize>) -> io::Result<(Self, File)> {
+    pub fn new(len: usize, near: Option<usize>, takes_breakpoints: bool) -> io::Result<(Self, File)> {
         let len = len.next_multiple_of(PAGE);
         let file = memory_file(len)?;
+        let protection = if takes_breakpoints { EXECUTABLE | WRITABLE } else { EXECUTABLE };
         let executable = match near {
-            Some(near) => View::near(near, &file, len)?,
-            None => View::new(0, &file, len, EXECUTABLE)?,
+            Some(near) => View::near(near, &file, len, protection)?,
+            None => View::new(0, &file, len, protection)?,
         };
         let writable = View::new(0, &file, len, WRITABLE)?;
         let views = Arc::new(Views { executable, writable, used: 0.into(), frozen: false.into() });
@@ -117,9 +118,9 @@ pub(crate) fn writable_alias(held: &Held, address: usize) -> io::Result<usize> {
 impl Views {
     /// Maps `file`, a copy, in the place of the original.
     fn switch_to(&self, file: &File) {
-        for (view, protection) in [(&self.executable, EXECUTABLE), (&self.writable, WRITABLE)] {
+        for view in [&self.executable, &self.writable] {
             // SAFETY: the range is this view's own, and the file has the same bytes where they matter.
-            if unsafe { map(view.address, libc::MAP_FIXED, file, view.len, protection) }.is_err() {
+            if unsafe { map(view.address, libc::MAP_FIXED, file, view.len, view.protection) }.is_err() {
                 // The code may be gone, or another process's to overwrite, and no caller can be told.
                 std::process::abort();
             }
@@ -144,20 +145,21 @@ impl Views {
 struct View {
     address: usize,
     len: usize,
+    protection: i32,
 }
 
 impl View {
     /// The kernel takes the address `hint` if the range is free, and otherwise one of its own choice.
     fn new(hint: usize, file: &File, len: usize, protection: i32) -> io::Result<Self> {
         // SAFETY: without `MAP_FIXED`, nothing is replaced.
-        Ok(Self { address: unsafe { map(hint, 0, file, len, protection)? }, len })
+        Ok(Self { address: unsafe { map(hint, 0, file, len, protection)? }, len, protection })
     }
 
     /// Tries addresses on both sides of `near`, ever farther from it.
-    fn near(near: usize, file: &File, len: usize) -> io::Result<Self> {
+    fn near(near: usize, file: &File, len: usize, protection: i32) -> io::Result<Self> {
         let distances = (0..REACH).step_by(len.max(4 << 20));
         for hint in distances.flat_map(|distance| [near.saturating_sub(distance), near + distance]) {
-            let view = Self::new(hint / PAGE * PAGE, file, len, EXECUTABLE)?;
+            let view = Self::new(hint / PAGE * PAGE, file, len, protection)?;
             if is_near(view.address, len, near) {
                 return Ok(view);
             }
