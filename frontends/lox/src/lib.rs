@@ -50,7 +50,7 @@ pub struct Config {
     /// The most bytes of live objects, 1 GB by default. They are counted at full collections, between which they
     /// can double, and each of which copies them.
     pub heap_limit: usize,
-    /// Davit's settings.
+    /// Davit's settings. Its stress modes and `on_abandoned` are ignored.
     pub options: Options,
 }
 

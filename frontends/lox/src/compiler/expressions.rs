@@ -22,8 +22,8 @@ fn precedences(token: Token) -> Option<(Precedence, Precedence)> {
     use Precedence::*;
     Some(match token.text {
         _ if token.kind != Kind::Symbol => return None,
-        "or" => (Or, Or),
-        "and" => (And, And),
+        "or" => (Or, And),
+        "and" => (And, Equality),
         "==" | "!=" => (Equality, Comparison),
         "<" | "<=" | ">" | ">=" => (Comparison, Term),
         "+" | "-" => (Term, Factor),

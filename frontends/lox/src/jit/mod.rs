@@ -24,7 +24,7 @@ use crate::value::Word;
 use crate::vm::{MAX_DEPTH, Vm};
 use crate::{Config, generators};
 use davit_generators::Generator;
-use davit_jit_runtime::{Countdown, Error, Func, Jit, Pending, Replaceable, Stress, Trap};
+use davit_jit_runtime::{Countdown, Error, Func, Jit, Options, Pending, Replaceable, Stress, Trap};
 pub use helpers::Helper;
 use smallvec::SmallVec;
 use std::cell::{Cell, OnceCell, RefCell};
@@ -88,7 +88,8 @@ pub enum Entered {
 
 impl Compiler {
     pub fn new(program: &Program, config: &Config) -> Result<Self, Error> {
-        let mut options = config.options.clone();
+        // A callback that is given the engine could forge a root, which the safe `run` must not allow.
+        let mut options = Options { stress: Stress::default(), on_abandoned: None, ..config.options.clone() };
         if config.stress {
             options.stress = Stress {
                 fail_guards: Some(Countdown::every(STRESS_PERIODS.0)),
