@@ -3,7 +3,7 @@
 use crate::registers::RBP;
 use crate::tables::ManagedTables;
 use davit_ir_core::{FuncId, SourcePos, TrapCode};
-use davit_ir_lir::{PReg, RegSet};
+use davit_ir_lir::{PReg, RegSet, VariableRange};
 
 /// One function's machine code. It may be placed at any address with the stated alignment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -24,6 +24,10 @@ pub struct Code {
     /// The offsets, in ascending order, at which `frames` does not hold because the return address is being
     /// moved. Nothing there faults or calls, so they matter only to debuggers.
     pub unsettled: Vec<std::ops::Range<u32>>,
+    /// Where the variables of debug values are. A slot is given by its distance below the return address.
+    pub variables: Vec<VariableRange>,
+    /// The name of each variable.
+    pub variable_names: Vec<String>,
 }
 
 /// Something outside the function that its code refers to.

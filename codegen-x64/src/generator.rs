@@ -1,9 +1,11 @@
 //! The three steps from SSA to bytes, over buffers that are kept between functions.
 
+mod by_hand;
+
 use crate::lower::Lowered;
 use crate::{Code, CodegenError, Target, emit, lower};
 use davit_ir_core::{IrError, Value};
-use davit_ir_lir::{Allocation, Listing, VReg};
+use davit_ir_lir::{Allocation, Analyses, Listing, VReg};
 use davit_ir_ssa::Body;
 use davit_regalloc::{Allocator, checker};
 
@@ -19,8 +21,8 @@ enum Progress {
 #[derive(Default)]
 pub struct CodeGenerator {
     progress: Progress,
-    /// The name of the function, for errors.
-    function: String,
+    /// Present if the function is not just as lowering made it.
+    edited: Option<Box<Analyses>>,
     lowering: lower::Buffers,
     lowered: Lowered,
     allocator: Allocator,
@@ -33,8 +35,13 @@ pub struct CodeGenerator {
 impl CodeGenerator {
     /// Selects instructions for `body`, which must have no edits pending.
     pub fn lower(&mut self, target: &Target, body: &Body) -> Result<(), CodegenError> {
-        body.func().name().clone_into(&mut self.function);
-        self.progress = Progress::Nothing;
+        let (func, lir) = (body.func(), &mut self.lowered.lir);
+        func.name().clone_into(&mut lir.name);
+        lir.symbol = func.id.as_u32();
+        if lir.signature != *func.signature() {
+            lir.signature.clone_from(func.signature());
+        }
+        (self.progress, self.edited) = (Progress::Nothing, None);
         lower::lower(target, body, &mut self.lowering, &mut self.lowered)?;
         self.progress = Progress::Lowered;
         Ok(())
@@ -49,6 +56,9 @@ impl CodeGenerator {
             std::mem::take(&mut self.progress) == Progress::Lowered,
             "`allocate` follows a successful `lower`"
         );
+        if self.edited.is_some() {
+            self.settle();
+        }
         let Lowered { lir, machine, .. } = &mut self.lowered;
         let before = check.then(|| lir.clone());
         let allocated = self.allocator.run(machine, lir, &mut self.allocation);
@@ -95,6 +105,6 @@ impl CodeGenerator {
     }
 
     fn error(&self, place: String, cause: String) -> CodegenError {
-        IrError { function: self.function.clone(), place, cause, value: None }.into()
+        IrError { function: self.lowered.lir.name.clone(), place, cause, value: None }.into()
     }
 }

@@ -27,6 +27,7 @@ mod emit;
 pub mod encode;
 mod generator;
 mod lower;
+mod machine_ir;
 mod opcodes;
 pub mod registers;
 pub mod tables;
@@ -36,6 +37,7 @@ mod vector_instructions;
 pub use code::{Code, FrameTable, Reloc, RelocKind, Site, Symbol};
 pub use convention::{Convention, Passed, Places};
 pub use generator::CodeGenerator;
+pub use opcodes::{Op, descriptors};
 pub use target::{Cpu, Target};
 
 /// Why code could not be generated.

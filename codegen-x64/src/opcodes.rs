@@ -7,7 +7,7 @@ use crate::Cpu;
 use crate::encode::{Cond, Form};
 use crate::registers::{RAX, RCX, RDX};
 use crate::vector_instructions::with_vector_instructions;
-use davit_ir_lir::{Descriptor, FlagsEffect, RegClass, Role, Traits};
+use davit_ir_lir::{Descriptor, FlagsEffect, Operand, RegClass, Role, Traits};
 
 /// How an opcode's operands map onto instruction forms.
 #[derive(Clone, Copy)]
@@ -53,9 +53,10 @@ const FETCH: [Role; 4] = [DEF.fixed(RAX).early(), USE, USE, TEMP];
 
 macro_rules! opcodes {
     ($($name:ident $text:tt $roles:expr $(=> $avx:expr)?, $flags:ident [$($trait:ident)*] $pattern:expr;)*) => {
+        /// An opcode of the machine IR. As a `u16`, it is the index of its row in [`descriptors`].
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[repr(u16)]
-        pub(crate) enum Op { $($name),* }
+        pub enum Op { $(#[doc = concat!("The row `", stringify!($name), "`.")] $name),* }
 
         const COUNT: usize = [$($text),*].len();
         pub(crate) static OPS: [(Op, Pattern); COUNT] = {
@@ -69,6 +70,7 @@ macro_rules! opcodes {
                 roles: { const CHOICES: &[&[Role]] = &[&$roles $(, &$avx)?]; CHOICES[avx as usize % CHOICES.len()] },
                 flags: FlagsEffect::$flags,
                 traits: Traits::empty()$(.union(Traits::$trait))*,
+                rules: const { &crate::machine_ir::rules::of(Op::$name) }.as_ref(),
             }),*]
         }
     };
@@ -102,8 +104,12 @@ with_vector_instructions!(opcodes_and_vectors {
     Movsx32   "movsx32"   [DEF, ANY], None [COPIES] Pair(F::Movsx32);
     Movsx64   "movsx64"   [DEF, ANY], None [COPIES] Pair(F::Movsx64);
     Store     "store"     [USE, USE], None [ESSENTIAL] Update(F::MovTo, F::MovImm);
+    StoreNt   "store_nt"  [USE, USE], None [ESSENTIAL] Update(F::Movnti, F::Movnti);
     Lea       "lea"       [DEF, USE], None [] Pair(F::Lea);
     Symbol    "symbol"    [DEF, USE], None [] Special;
+    BlockAddress "block_address" [DEF, USE], None [] Special;
+    Push      "push"      [USE, USE], None [ESSENTIAL] Special;
+    Pop       "pop"       [DEF, USE], None [ESSENTIAL] Special;
 
     Add       "add"       TIED, Invalidates [COMMUTES UNTIES] Special;
     AddFlags  "add_flags" TIED, Sets [COMMUTES] Binary(F::Add, F::AddImm);
@@ -147,11 +153,11 @@ with_vector_instructions!(opcodes_and_vectors {
     // Like `Idiv`, but a divisor of -1 gives the remainder 0 without dividing.
     Irem      "irem"      DIVIDE, Invalidates [ESSENTIAL] Special;
 
-    AddTo     "add_to"    [USE, USE], Invalidates [ESSENTIAL] Update(F::AddTo, F::AddImm);
-    SubTo     "sub_to"    [USE, USE], Invalidates [ESSENTIAL] Update(F::SubTo, F::SubImm);
-    AndTo     "and_to"    [USE, USE], Invalidates [ESSENTIAL] Update(F::AndTo, F::AndImm);
-    OrTo      "or_to"     [USE, USE], Invalidates [ESSENTIAL] Update(F::OrTo, F::OrImm);
-    XorTo     "xor_to"    [USE, USE], Invalidates [ESSENTIAL] Update(F::XorTo, F::XorImm);
+    AddTo     "add_to"    [USE, USE], Sets [ESSENTIAL] Update(F::AddTo, F::AddImm);
+    SubTo     "sub_to"    [USE, USE], Sets [ESSENTIAL] Update(F::SubTo, F::SubImm);
+    AndTo     "and_to"    [USE, USE], Sets [ESSENTIAL] Update(F::AndTo, F::AndImm);
+    OrTo      "or_to"     [USE, USE], Sets [ESSENTIAL] Update(F::OrTo, F::OrImm);
+    XorTo     "xor_to"    [USE, USE], Sets [ESSENTIAL] Update(F::XorTo, F::XorImm);
 
     AtomicLoad "atomic_load" [DEF, USE], None [ESSENTIAL] Special;
     Xchg      "xchg"      TIED_REG, None [ESSENTIAL] Locked(F::Xchg, None);
@@ -168,9 +174,9 @@ with_vector_instructions!(opcodes_and_vectors {
     FetchXor  "fetch_xor" FETCH, Invalidates [ESSENTIAL] Fetch(F::Xor);
     Fence     "fence"     [], Invalidates [ESSENTIAL] Special;
 
-    Cmp       "cmp"       [USE, ANY], Invalidates [] Pair(F::Cmp);
-    CmpImm    "cmp"       [ANY, USE], Invalidates [] Special;
-    Test      "test"      [ANY, USE], Invalidates [] Update(F::Test, F::TestImm);
+    Cmp       "cmp"       [USE, ANY], Sets [] Pair(F::Cmp);
+    CmpImm    "cmp"       [ANY, USE], Sets [] Special;
+    Test      "test"      [ANY, USE], Sets [] Update(F::Test, F::TestImm);
     Bt        "bt"        [USE, USE], Invalidates [] Update(F::Bt, F::BtImm);
     // These have a `Test` as their variant.
     Set       "set"       [DEF], Reads [] Special;
@@ -201,7 +207,7 @@ with_vector_instructions!(opcodes_and_vectors {
     FSqrt     "fsqrt"     [DEF, USE], None [COPIES] Merging(F::FSqrt);
     FRound    "fround"    [DEF, USE], None [COPIES] Merging(F::FRound);
     FResize   "fresize"   [DEF, USE], None [COPIES] Merging(F::FResize);
-    Ucomi     "ucomi"     [USE, ANY], Invalidates [] Pair(F::Ucomi);
+    Ucomi     "ucomi"     [USE, ANY], Sets [] Pair(F::Ucomi);
     // For conversions, the size is the float's, and the variant is the integer's.
     SToF      "stof"      [DEF, USE], None [] Special;
     U64ToF    "u64tof"    [DEF, USE, TEMP], Invalidates [] Special;
@@ -216,7 +222,7 @@ with_vector_instructions!(opcodes_and_vectors {
     Pextr     "pextr"     [DEF, USE, USE], None [] Special;
     PextrTo   "pextr_to"  [USE, USE, USE], None [ESSENTIAL] Special;
     Broadcast "broadcast" [DEF, ANY], None [COPIES] Pair(F::Broadcast);
-    Ptest     "ptest"     [USE, ANY], Invalidates [] Pair(F::Ptest);
+    Ptest     "ptest"     [USE, ANY], Sets [] Pair(F::Ptest);
     // The bytes of the second source where the last operand's have their top bit set, and else the first's.
     Pblendvb  "pblendvb"  [DEF, USE, ANY, USE], None [COPIES] Special;
 
@@ -239,6 +245,8 @@ with_vector_instructions!(opcodes_and_vectors {
     Nop       "nop"       [], None [ESSENTIAL] Special;
     Int3      "int3"      [], None [ESSENTIAL] Special;
     Trap      "trap"      [], None [ESSENTIAL ENDS] Special;
+    // Jumps to the address of one of its successors.
+    JumpTo    "jump_to"   [USE], None [ESSENTIAL ENDS] Special;
     Jump      "jump"      [], None [ESSENTIAL ENDS] Special;
     Switch    "switch"    [USE, USE, TEMP, TEMP], Invalidates [ESSENTIAL ENDS] Special;
     Ret       "ret"       [], Invalidates [ESSENTIAL ENDS] Special;
@@ -247,7 +255,7 @@ with_vector_instructions!(opcodes_and_vectors {
 });
 
 /// The descriptor table for `cpu`.
-pub(crate) fn descriptors(cpu: Cpu) -> &'static [Descriptor] {
+pub fn descriptors(cpu: Cpu) -> &'static [Descriptor] {
     static LEVELS: [[Descriptor; COUNT]; 2] = [rows(false), rows(true)];
     &LEVELS[cpu as usize]
 }
@@ -286,9 +294,9 @@ impl Test {
 pub(crate) const ALWAYS: u8 = u8::MAX;
 
 /// The slot operand for the arguments and results that calls pass on the stack.
-pub(crate) const OUTGOING: u32 = u32::MAX;
+pub(crate) const OUTGOING: u32 = Operand::OUTGOING.payload;
 /// The slot operand for those that the function's caller passes.
-pub(crate) const INCOMING: u32 = u32::MAX - 1;
+pub(crate) const INCOMING: u32 = Operand::INCOMING.payload;
 /// Where a tail call's stack arguments start in that slot, above room for the return address.
 pub(crate) const TAIL_ARGUMENTS: u32 = 16;
 /// The symbol operands for functions of the C library. Others are function numbers.

@@ -4,7 +4,7 @@ use crate::{Edge, Inst, PReg, RegClass, RegSet, Span, VReg};
 use cranelift_entity::EntityRef;
 
 /// Where a move reads or writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Location {
     /// A register.
     Reg(PReg),

@@ -1,6 +1,6 @@
 //! Appends an instruction, giving each operand the role that the opcode's row states.
 
-use crate::{Address, Function, Inst, InstData, Operand, RegFlags, Role, VReg};
+use crate::*;
 
 /// An instruction whose operands are being added. Make nothing else in the function meanwhile.
 #[must_use = "the instruction is added by `finish`"]
@@ -87,6 +87,51 @@ impl InstBuilder<'_> {
         self
     }
 
+    /// Adds the sub-register of the low 1, 2 or 4 `bytes` of `vreg`.
+    pub fn low(self, vreg: VReg, bytes: u8) -> Self {
+        self.flagged(vreg, RegFlags::low(bytes))
+    }
+
+    /// Adds a register of `class` whose value does not matter.
+    pub fn undef(mut self, class: RegClass) -> Self {
+        self.notes();
+        let vreg = self.func.vreg(class, 8);
+        self.flagged(vreg, RegFlags::UNDEF)
+    }
+
+    /// Adds a set for the allocator to fill with the registers whose values outlast the instruction.
+    pub fn live_out(mut self) -> Self {
+        self.notes();
+        self.operand(Operand::new(OperandKind::LiveOut, 0))
+    }
+
+    /// Gives the instruction one of its row's conditions, as its variant or next operand, as the row wants.
+    pub fn condition(self, condition: u8) -> Self {
+        match self.func.descriptors[usize::from(self.data.opcode)].rules {
+            Some(rules) if rules.tests_variant() => self.variant(condition),
+            _ => self.operand(Operand::new(OperandKind::Condition, condition.into())),
+        }
+    }
+
+    /// Describes the memory that the instruction touches.
+    pub fn access(mut self, access: Access) -> Self {
+        self.notes().access = Some(access);
+        self
+    }
+
+    /// Adds `marks`.
+    pub fn mark(mut self, marks: Marks) -> Self {
+        self.notes().marks |= marks;
+        self
+    }
+
+    /// Says that from just before this instruction on, `variable` is `value`: a virtual register, an
+    /// immediate, or [`Operand::NONE`] if it is unknown.
+    pub fn debug_value(mut self, variable: Operand, value: Operand) -> Self {
+        self.notes().debug.push([variable, value.in_role(Role::USE.with(RegFlags::DEBUG))]);
+        self
+    }
+
     /// Adds the row's temporaries, and appends the instruction to the function.
     #[inline(always)]
     pub fn finish(mut self) -> Inst {
@@ -96,6 +141,16 @@ impl InstBuilder<'_> {
         }
         self.data.count = (self.func.operands.len() - self.data.first as usize) as u16;
         self.func.insts.push(self.data)
+    }
+
+    fn flagged(mut self, vreg: VReg, flags: RegFlags) -> Self {
+        let role = self.next_role().with(flags);
+        self.func.operands.push(Operand::virt(vreg).in_role(role));
+        self
+    }
+
+    fn notes(&mut self) -> &mut Notes {
+        self.func.notes.entry(self.func.insts.next_key()).or_default()
     }
 
     #[inline(always)]

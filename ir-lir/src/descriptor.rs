@@ -1,6 +1,6 @@
 //! The static row that describes an opcode.
 
-use crate::{PReg, RegClass, RegFlags};
+use crate::{PReg, RegClass, RegFlags, Rules};
 
 /// What an opcode does with one of its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,17 +119,34 @@ pub struct Descriptor {
     pub flags: FlagsEffect,
     /// Other facts.
     pub traits: Traits,
+    /// The instructions that can be made of it. Without these, they are checked less and passes leave them alone.
+    pub rules: Option<&'static Rules>,
 }
 
 impl Descriptor {
     /// An opcode with no effect but its definitions.
     pub const fn new(name: &'static str, roles: &'static [Role]) -> Self {
-        Self { name, roles, flags: FlagsEffect::None, traits: Traits::empty() }
+        Self { name, roles, flags: FlagsEffect::None, traits: Traits::empty(), rules: None }
     }
 
     /// This opcode with `traits` added.
     pub const fn with(self, traits: Traits) -> Self {
         Self { traits: self.traits.union(traits), ..self }
+    }
+
+    /// This opcode with an effect on the flags.
+    pub const fn with_flags(self, flags: FlagsEffect) -> Self {
+        Self { flags, ..self }
+    }
+
+    /// This opcode with `rules`.
+    pub const fn with_rules(self, rules: &'static Rules) -> Self {
+        Self { rules: Some(rules), ..self }
+    }
+
+    /// Whether some input must outlive the writing of the results, and so shares no register with them.
+    pub fn inputs_live_across(&self) -> bool {
+        self.roles.iter().any(|role| role.flags.intersects(RegFlags::EARLY | RegFlags::LATE))
     }
 
     /// Whether it has any of `traits`.

@@ -1,7 +1,9 @@
 //! The arena that holds one function's machine code.
 
-use crate::{Descriptor, Operand, RegClass, VReg};
+use crate::{Descriptor, Notes, Operand, OperandKind, RegClass, RegSet, VReg};
 use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
+use davit_ir_core::{Signature, Slot, SlotData};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// An instruction, by its position in the function.
@@ -116,8 +118,17 @@ pub struct EdgeData {
     pub frequency: f32,
 }
 
-/// A virtual register.
+/// Which edge a terminator takes for each value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct JumpTable {
+    /// Its part of [`Function::cases`], in ascending order. Other values take the first edge.
+    pub cases: Span,
+    /// The greatest value that can occur.
+    pub most: u64,
+}
+
+/// A virtual register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct VRegData {
     /// Its class.
     pub class: RegClass,
@@ -149,6 +160,12 @@ impl VRegData {
 pub struct Function {
     /// The target's opcodes.
     pub descriptors: &'static [Descriptor],
+    /// The name in listings and errors.
+    pub name: String,
+    /// The number of the symbol by which it is called.
+    pub symbol: u32,
+    /// How it is called.
+    pub signature: Signature,
     /// The instructions, in order.
     pub insts: PrimaryMap<Inst, InstData>,
     /// The pool of operands.
@@ -169,6 +186,23 @@ pub struct Function {
     pub wide: Vec<u64>,
     /// The constant pool.
     pub pool: Vec<u128>,
+    /// The pieces of the frame.
+    pub slots: Vec<SlotData>,
+    /// Those that hold references throughout.
+    pub traced_slots: Vec<Slot>,
+    /// The most stack that one call's arguments and results take.
+    pub outgoing: u32,
+    /// The jump tables.
+    pub tables: Vec<JumpTable>,
+    /// Their values, each with the position of its edge among those of the block.
+    pub cases: Vec<(u64, u32)>,
+    /// What some instructions have besides. One with an undefined operand or a live-out set has an entry
+    /// too, if only an empty one.
+    pub notes: BTreeMap<Inst, Notes>,
+    /// The virtual registers whose operands must be in a part of their class, with that part.
+    pub classes: BTreeMap<VReg, RegSet>,
+    /// The names of the variables that debug values are about.
+    pub variables: Vec<String>,
     /// The source position that new instructions get.
     pub origin: u32,
 }
@@ -178,6 +212,9 @@ impl Function {
     pub fn new(descriptors: &'static [Descriptor]) -> Self {
         Self {
             descriptors,
+            name: String::new(),
+            symbol: 0,
+            signature: Signature::new([], []),
             insts: PrimaryMap::new(),
             operands: Vec::new(),
             blocks: PrimaryMap::new(),
@@ -188,11 +225,19 @@ impl Function {
             vregs: PrimaryMap::new(),
             wide: Vec::new(),
             pool: Vec::new(),
+            slots: Vec::new(),
+            traced_slots: Vec::new(),
+            outgoing: 0,
+            tables: Vec::new(),
+            cases: Vec::new(),
+            notes: BTreeMap::new(),
+            classes: BTreeMap::new(),
+            variables: Vec::new(),
             origin: 0,
         }
     }
 
-    /// Empties the function, and keeps its buffers.
+    /// Empties the function, and keeps its buffers, name and signature.
     pub fn clear(&mut self) {
         self.insts.clear();
         self.operands.clear();
@@ -204,7 +249,58 @@ impl Function {
         self.vregs.clear();
         self.wide.clear();
         self.pool.clear();
-        self.origin = 0;
+        self.slots.clear();
+        self.traced_slots.clear();
+        self.tables.clear();
+        self.cases.clear();
+        self.variables.clear();
+        if !self.is_plain() {
+            (self.notes, self.classes) = Default::default();
+        }
+        (self.outgoing, self.origin) = (0, 0);
+    }
+
+    /// Whether it has no notes and no narrowed classes, so that nothing need look for any.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        self.notes.is_empty() && self.classes.is_empty()
+    }
+
+    /// An immediate of 64 bits.
+    pub fn wide_imm(&mut self, bits: u64) -> Operand {
+        self.wide.push(bits);
+        Operand::new(OperandKind::Wide, self.wide.len() as u32 - 1)
+    }
+
+    /// A float immediate, which an instruction rounds to its own size.
+    pub fn float_imm(&mut self, value: f64) -> Operand {
+        Operand::new(OperandKind::Float, self.wide_imm(value.to_bits()).payload)
+    }
+
+    /// A new entry of the constant pool, of 16 bytes.
+    pub fn pooled(&mut self, bits: u128) -> Operand {
+        self.pool.push(bits);
+        Operand::new(OperandKind::Pool, self.pool.len() as u32 - 1)
+    }
+
+    /// A new piece of the frame.
+    pub fn slot(&mut self, size: u32, align: u32) -> Operand {
+        self.slots.push(SlotData { size, align });
+        Operand::new(OperandKind::Slot, self.slots.len() as u32 - 1)
+    }
+
+    /// A new jump table. See [`JumpTable`] and [`Function::cases`].
+    pub fn jump_table(&mut self, cases: impl IntoIterator<Item = (u64, u32)>, most: u64) -> Operand {
+        let first = self.cases.len();
+        self.cases.extend(cases);
+        self.tables.push(JumpTable { cases: Span::new(first..self.cases.len()), most });
+        Operand::new(OperandKind::Table, self.tables.len() as u32 - 1)
+    }
+
+    /// A new variable for debug values.
+    pub fn variable(&mut self, name: impl Into<String>) -> Operand {
+        self.variables.push(name.into());
+        Operand::new(OperandKind::Variable, self.variables.len() as u32 - 1)
     }
 
     /// A new virtual register.
@@ -226,9 +322,14 @@ impl Function {
 
     /// A new virtual register of 16 bytes that always holds `bits`.
     pub fn vector_constant(&mut self, bits: u128) -> VReg {
-        let vreg = self.constant(RegClass::Float, 16, bits as u64);
-        self.wide[self.vregs[vreg].constant as usize + 1] = (bits >> 64) as u64;
+        let vreg = self.vreg(RegClass::Float, 16);
+        self.make_constant(vreg, bits);
         vreg
+    }
+
+    pub(crate) fn make_constant(&mut self, vreg: VReg, bits: u128) {
+        self.vregs[vreg].constant = self.wide.len() as u32;
+        self.wide.extend([bits as u64, (bits >> 64) as u64]);
     }
 
     /// All the bits of `vreg`, if it is a constant.

@@ -20,17 +20,37 @@
 #![forbid(unsafe_code)]
 
 mod allocation;
+mod analyses;
 mod builder;
+mod bundle;
 mod descriptor;
-mod display;
+mod edit;
 mod function;
+mod marking;
+mod notes;
 mod operand;
+mod pass;
+mod query;
 mod registers;
+mod rules;
+pub mod text;
+mod variables;
+mod verify;
 
 pub use allocation::{Allocation, Location, Move, Safepoint};
+pub use analyses::{Chains, Def, Dominators, Use};
 pub use builder::InstBuilder;
+pub use bundle::Fused;
+pub use davit_ir_core::{AliasClass, CallConv, Signature, SlotData, Type};
 pub use descriptor::{Descriptor, FlagsEffect, Role, Traits};
-pub use display::Listing;
-pub use function::{Block, BlockData, Edge, EdgeData, Function, Inst, InstData, Span, VRegData};
+pub use edit::{Analyses, At, Editor};
+pub use function::{Block, BlockData, Edge, EdgeData, Function, Inst, InstData, JumpTable, Span, VRegData};
+pub use notes::{Access, AccessFlags, Marks, Notes};
 pub use operand::{Address, Operand, OperandKind, Place, RegFlags};
+pub use pass::Pass;
+pub use query::Defs;
 pub use registers::{Machine, PReg, RegClass, RegSet, VReg};
+pub use rules::{Accepts, Condition, MemoryEffect, Rules};
+pub use text::Listing;
+pub use variables::{Home, Point, TooManyVariables, VariableRange, locate_variables};
+pub use verify::{Site, VerifyError, verify, verify_allocated};

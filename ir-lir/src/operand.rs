@@ -1,6 +1,6 @@
 //! An instruction's operand in 8 bytes.
 
-use crate::{PReg, RegSet, Role, VReg};
+use crate::{Block, PReg, RegSet, Role, VReg};
 
 /// What an operand is. The payload of each kind is given with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -14,13 +14,16 @@ pub enum OperandKind {
     Imm,
     /// An immediate of 64 bits: its index in [`Function::wide`](crate::Function::wide).
     Wide,
-    /// A piece of the frame: its number, whose meaning is the target's.
+    /// A float immediate: the index of its bits, as an `f64`, in [`Function::wide`](crate::Function::wide).
+    Float,
+    /// A piece of the frame: its index in [`Function::slots`](crate::Function::slots), or
+    /// [`Operand::OUTGOING`] or [`Operand::INCOMING`].
     Slot,
     /// An entry of the constant pool, as memory: its index in [`Function::pool`](crate::Function::pool).
     Pool,
-    /// A jump table: its number, whose meaning is the target's.
+    /// A jump table: its index in [`Function::tables`](crate::Function::tables).
     Table,
-    /// A function or other symbol: its number, whose meaning is the target's.
+    /// A function or other symbol, of this module or not: its number. It gets an offset as the base of an address.
     Symbol,
     /// Memory: the displacement. The base follows, and then the index if there is one.
     Address,
@@ -28,7 +31,22 @@ pub enum OperandKind {
     Clobbers,
     /// Which lane goes where: the mask, in the target's encoding.
     Shuffle,
-    /// The absent base of an address.
+    /// A block that a terminator leads to: its number. The n-th such operand goes with the n-th edge.
+    Block,
+    /// The address of a block: its number. Only one edge may enter that block, and it has no phis, so
+    /// that a jump to it needs no moves.
+    BlockAddress,
+    /// The registers that the instruction must leave alone, as their values are needed: the set, which the allocator fills in.
+    LiveOut,
+    /// A condition: its index in the [row's](crate::Rules::conditions).
+    Condition,
+    /// Tells unwinders that the instruction grows the stack: the bytes, as an `i32`.
+    Unwind,
+    /// What a debug value is about: its index in [`Function::variables`](crate::Function::variables).
+    Variable,
+    /// What describes the kept operands that follow: its number, whose meaning is the target's.
+    Snapshot,
+    /// The absent base of an address, or the absent value of a variable.
     None,
 }
 
@@ -60,6 +78,30 @@ bitflags::bitflags! {
         const KILL = 1 << 8;
         /// A definition that nothing uses. The allocator sets this.
         const DEAD = 1 << 9;
+        /// A use whose value does not matter: it gets a register, needs no definition and is never loaded.
+        const UNDEF = 1 << 10;
+        /// The register of a debug value, which has no effect on the code.
+        const DEBUG = 1 << 11;
+        /// A use of what an earlier instruction of the same bundle defines.
+        const INTERNAL = 1 << 12;
+        /// The allocator was free in its choice of register, so that can be changed.
+        const RENAMABLE = 1 << 13;
+        /// Only the low byte is read. With [`RegFlags::LOW16`], the low four.
+        const LOW8 = 1 << 14;
+        /// Only the low two bytes are read. With [`RegFlags::LOW8`], the low four.
+        const LOW16 = 1 << 15;
+    }
+}
+
+impl RegFlags {
+    /// The flags for the sub-register of the low 1, 2 or 4 `bytes`; for any other number, none.
+    pub const fn low(bytes: u8) -> Self {
+        match bytes {
+            1 => Self::LOW8,
+            2 => Self::LOW16,
+            4 => Self::LOW8.union(Self::LOW16),
+            _ => Self::empty(),
+        }
     }
 }
 
@@ -100,6 +142,11 @@ impl Operand {
     /// The absent base of an address.
     pub const NONE: Self = Self::new(OperandKind::None, 0);
 
+    /// The slot of the arguments and results that calls pass on the stack.
+    pub const OUTGOING: Self = Self::new(OperandKind::Slot, u32::MAX);
+    /// The slot of those that the function's caller passes.
+    pub const INCOMING: Self = Self::new(OperandKind::Slot, u32::MAX - 1);
+
     /// An operand that is not a register.
     #[inline]
     pub const fn new(kind: OperandKind, payload: u32) -> Self {
@@ -122,6 +169,26 @@ impl Operand {
     #[inline]
     pub const fn imm(value: i32) -> Self {
         Self::new(OperandKind::Imm, value as u32)
+    }
+
+    /// The symbol `number`.
+    pub const fn symbol(number: u32) -> Self {
+        Self::new(OperandKind::Symbol, number)
+    }
+
+    /// A terminator's target.
+    pub fn block(block: Block) -> Self {
+        Self::new(OperandKind::Block, block.as_u32())
+    }
+
+    /// The address of `block`.
+    pub fn block_address(block: Block) -> Self {
+        Self::new(OperandKind::BlockAddress, block.as_u32())
+    }
+
+    /// Says that the instruction grows the stack by `bytes`.
+    pub const fn unwind(bytes: i32) -> Self {
+        Self::new(OperandKind::Unwind, bytes as u32)
     }
 
     /// A shuffle mask.
@@ -159,6 +226,27 @@ impl Operand {
         (self.kind == OperandKind::Virtual).then(|| VReg::from_u32(self.payload))
     }
 
+    /// The virtual register whose value this needs, if any.
+    #[inline]
+    pub fn used(self) -> Option<VReg> {
+        self.vreg().filter(|_| !self.has(RegFlags::DEF | RegFlags::UNDEF | RegFlags::DEBUG))
+    }
+
+    /// The bytes of the sub-register that is read, unless that is the whole register.
+    pub fn width(self) -> Option<u8> {
+        [1, 2, 4].into_iter().find(|&bytes| self.flags & RegFlags::low(4) == RegFlags::low(bytes))
+    }
+
+    /// How many operands belong together from this one on: more than one for an address.
+    pub const fn span(self) -> usize {
+        if matches!(self.kind, OperandKind::Address) { 2 + (self.small != 0) as usize } else { 1 }
+    }
+
+    /// Whether its instruction needs an entry in the notes, by which the allocator knows to look for it.
+    pub(crate) fn needs_notes(self) -> bool {
+        self.kind == OperandKind::LiveOut || self.vreg().is_some() && self.has(RegFlags::UNDEF)
+    }
+
     /// Where a register operand is. A fixed one has its place from the start.
     #[inline]
     pub const fn place(self) -> Place {
@@ -192,7 +280,7 @@ impl Operand {
 /// `base + index * scale + displacement`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
-    /// A register, a [slot](OperandKind::Slot) or [`Operand::NONE`].
+    /// A register, a [slot](OperandKind::Slot), a [symbol](OperandKind::Symbol) or [`Operand::NONE`].
     pub base: Operand,
     /// A register and its scale, which is 1, 2, 4 or 8.
     pub index: Option<(Operand, u8)>,
@@ -218,8 +306,9 @@ impl Address {
         )
     }
 
+    /// Appends the two or three operands that stand for it.
     #[inline]
-    pub(crate) fn encode(self, operands: &mut Vec<Operand>) {
+    pub fn encode(self, operands: &mut Vec<Operand>) {
         let head = Operand::new(OperandKind::Address, self.displacement as u32);
         match self.index {
             Some((index, small)) => operands.extend([Operand { small, ..head }, self.base, index]),

@@ -41,6 +41,9 @@ impl RegSet {
     /// No register.
     pub const EMPTY: Self = Self(0);
 
+    /// Every register.
+    pub const ALL: Self = Self(u32::MAX);
+
     /// The set of `regs`.
     pub const fn of(regs: &[PReg]) -> Self {
         let (mut bits, mut i) = (0, 0);

@@ -41,7 +41,8 @@ impl Crowded {
                 operand.set_place(Place::Unassigned);
             }
         }
-        insts.iter().try_for_each(|&inst| self.fix(machine, func, inst).ok_or(AllocError { inst }))
+        let bank = |_, _, class: RegClass| Some((machine.allocatable[class as usize], RegSet::EMPTY));
+        insts.iter().try_for_each(|&inst| self.fix(func, inst, bank).ok_or(AllocError { inst }))
     }
 
     /// Gives the operands their own roles back.
@@ -51,7 +52,14 @@ impl Crowded {
         }
     }
 
-    fn fix(&mut self, machine: &Machine, func: &mut Function, inst: Inst) -> Option<()> {
+    /// Fixes each operand of `inst` for whose index, value and class `choices` gives the registers that
+    /// are allowed, and those that are liked.
+    pub fn fix(
+        &mut self,
+        func: &mut Function,
+        inst: Inst,
+        choices: impl Fn(usize, VReg, RegClass) -> Option<(RegSet, RegSet)>,
+    ) -> Option<()> {
         let (data, operands) = (func.insts[inst], &mut func.operands);
         let virtuals: Vec<_> = data.operands().filter(|&i| operands[i].vreg().is_some()).collect();
         let with = |flags, def| -> Vec<_> {
@@ -65,8 +73,11 @@ impl Crowded {
         let mut requests = Vec::new();
         for &index in &virtuals {
             let operand = operands[index];
+            let (vreg, is_free) = (operand.vreg()?, !operand.has(RegFlags::FIXED));
+            let choice = choices(index, vreg, func.vregs[vreg].class);
+            let Some((bank, liked)) = choice.or((!is_free).then_some(Default::default())) else { continue };
             self.0.push((index, operand.flags));
-            let wide_enough = func.vregs[operand.vreg()?].bytes >= data.size;
+            let wide_enough = func.vregs[vreg].bytes >= data.size;
             let need = match operand.has(RegFlags::DEF) {
                 false if operand.has(RegFlags::TIED) => continue,
                 false if operand.has(RegFlags::KEEP) || operand.has(RegFlags::ANY) && wide_enough => {
@@ -78,12 +89,12 @@ impl Crowded {
                 true => Need::Second,
                 false => Need::First,
             };
-            requests.push((!operand.has(RegFlags::FIXED), need, index));
+            requests.push((is_free, need, index, bank, liked));
         }
-        requests.sort_unstable();
+        requests.sort_unstable_by_key(|&(is_free, need, index, bank, _)| (is_free, bank.len(), need, index));
 
         let (mut first, mut second, mut readable) = (RegSet::EMPTY, RegSet::EMPTY, Vec::new());
-        for (free, need, index) in requests {
+        for (free, need, index, bank, liked) in requests {
             let (operand, vreg) = (operands[index], operands[index].vreg()?);
             let taken = match need {
                 Need::Lasting => first | second | clobbers,
@@ -91,10 +102,11 @@ impl Crowded {
                 Need::First => first,
                 Need::Second => second,
             };
-            let shared = readable.iter().find(|&&(held, until, _)| held == vreg && until <= need);
-            let bank = machine.allocatable[func.vregs[vreg].class as usize];
-            let reg =
-                if free { shared.map(|entry| entry.2).or((bank - taken).first())? } else { operand.reg() };
+            let shared = readable
+                .iter()
+                .find(|&&(held, until, reg)| held == vreg && until <= need && bank.contains(reg));
+            let best = (liked - taken).or_else(bank - taken).first();
+            let reg = if free { shared.map(|entry| entry.2).or(best)? } else { operand.reg() };
             first |= if need == Need::Second { RegSet::EMPTY } else { reg.into() };
             second |= if need == Need::First { RegSet::EMPTY } else { reg.into() };
             let source = ties.iter().find(|tie| tie.0 == index).map(|tie| tie.1);

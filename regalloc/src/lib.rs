@@ -7,6 +7,7 @@
 //! predecessor's table at a merge (`merge`), and chooses residents by weighted uses at a loop (`residents`).
 //! Last, each spilled value is stored where that costs least (`slots`), and edges get their moves (`edges`).
 //! Only an instruction that wants nearly every register can make the walk start over (`crowded`).
+//! Bundles and narrowed classes are turned into plain operands first (`projection`).
 //! It sees operands and blocks, never an opcode's meaning.
 //!
 //! ```
@@ -44,6 +45,7 @@ mod liveness;
 mod merge;
 mod parallel;
 mod plain;
+mod projection;
 mod residents;
 mod safepoints;
 mod slots;
@@ -73,12 +75,16 @@ pub struct Allocator {
 
 impl Allocator {
     /// Writes a place into each virtual operand of `func`, and the moves and slots into `allocation`.
+    /// The function must be one that the [verifier](davit_ir_lir::verify) accepts.
     pub fn run(
         &mut self,
         machine: &Machine,
         func: &mut Function,
         allocation: &mut Allocation,
     ) -> Result<(), AllocError> {
+        if !func.is_plain() {
+            return projection::run(self, machine, func, allocation);
+        }
         let Self { liveness, families, record, edges, slots } = self;
         let mut crowded = crowded::Crowded::default();
         allocation.written = loop {

@@ -43,12 +43,13 @@ impl Emitter<'_> {
         let (func, span) = (self.func, self.func.blocks[block].insts);
         let mut moves = &self.allocation.moves[self.b.first_moves[block.index()] as usize..];
         self.zero_flag = None;
+        self.reach(Point::Block(block));
         for (position, data) in (span.start..).zip(&func.insts.as_values_slice()[span.range()]) {
             let inst = Inst::from_u32(position);
             while let [(at, copy), rest @ ..] = moves
                 && *at == inst
             {
-                self.note(|listing| listing.copy(*copy).to_string());
+                self.reach(Point::Move(*copy));
                 self.copy(*copy, func.descriptor(inst).flags.reads());
                 moves = rest;
             }
@@ -139,6 +140,7 @@ impl Emitter<'_> {
                 self.jump_if(test, label);
                 return self.take(fallen, next);
             }
+            Op::JumpTo => self.by_hand(Op::JumpTo, self.func.operands(inst)),
             Op::Exit => {
                 let stub = self.exit(inst);
                 self.b.asm.jump(None, stub);
@@ -214,8 +216,9 @@ impl Emitter<'_> {
     }
 
     fn edge_moves(&mut self, edge: Edge) {
+        self.reach(Point::Edge(edge));
         for &copy in self.allocation.on_edge(edge) {
-            self.note(|listing| listing.copy(copy).to_string());
+            self.reach(Point::Move(copy));
             self.copy(copy, false);
         }
     }

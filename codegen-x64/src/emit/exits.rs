@@ -39,7 +39,7 @@ impl Emitter<'_> {
     /// `pushed` is at the given distance.
     pub fn describe_call(&mut self, inst: Inst, pushed: &[(PReg, u32)]) {
         let operands = self.func.operands(inst);
-        if let Some(start) = operands.iter().position(|operand| operand.kind == OperandKind::Table) {
+        if let Some(start) = operands.iter().position(|operand| operand.kind == OperandKind::Snapshot) {
             self.locate(&operands[start..], pushed);
             let (work, tables) = (&mut self.b.exits, self.code.frames.managed.get_or_insert_default());
             work.call_writer.push(&mut tables.calls, &work.tokens);
@@ -93,10 +93,10 @@ impl Emitter<'_> {
     /// Emits the stubs, gives the place of the first, and completes the tables.
     pub fn exit_stubs(&mut self) -> Mark {
         let (depth, lowered) = (self.b.frame.depth, self.lowered);
-        for &slot in &lowered.traced_slots {
+        for &slot in &lowered.lir.traced_slots {
             let entry = (
                 depth.wrapping_add_signed(-self.b.frame.offset_of(slot.as_u32())),
-                lowered.slots[slot.as_u32() as usize].size / 8,
+                lowered.lir.slots[slot.as_u32() as usize].size / 8,
             );
             self.tables().traced_slots.push(entry);
         }

@@ -37,9 +37,9 @@ impl Frame {
         self.saved =
             (allocation.written | lowered.clobbered.unwrap_or_default()) & lowered.machine.callee_saved;
         let pushed = 8 * (self.saved.len() as u32 + u32::from(lowered.frame_pointer));
-        let mut size = u64::from(lowered.outgoing) + u64::from(allocation.spill_bytes);
+        let mut size = u64::from(lowered.lir.outgoing) + u64::from(allocation.spill_bytes);
         self.slots.clear();
-        for slot in &lowered.slots {
+        for slot in &lowered.lir.slots {
             // A slot that is aligned to more than the stack has room to be aligned at run time.
             let offset = size.next_multiple_of(slot.align.min(16).into());
             self.slots.push(offset as i32);
@@ -58,7 +58,7 @@ impl Frame {
         self.reserved = if is_leaf && lowered.snapshots.is_empty() && bytes <= RED_ZONE { 0 } else { bytes };
         let below = (bytes - self.reserved) as i32;
         self.slots.iter_mut().for_each(|offset| *offset -= below);
-        (self.spills, self.depth) = (lowered.outgoing as i32 - below, pushed + self.reserved);
+        (self.spills, self.depth) = (lowered.lir.outgoing as i32 - below, pushed + self.reserved);
         Ok(())
     }
 

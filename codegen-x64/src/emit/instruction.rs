@@ -164,6 +164,7 @@ impl Emitter<'_> {
                 self.load(RegClass::Float, 16, operands[0].reg(), operands[2].reg().into());
                 self.b.asm.bind(skip);
             }
+            Op::Push | Op::Pop | Op::BlockAddress => self.by_hand(op, operands),
             Op::TrapIf => self.trap_if(data),
             Op::Call | Op::CallSafepoint => self.call(op, inst, data, operands),
             Op::CallIf => self.call_if(inst),
@@ -217,10 +218,12 @@ impl Emitter<'_> {
         }
     }
 
-    /// Whether the one instruction that reads the flags of the comparison `inst` needs only the zero flag.
+    /// Whether the instructions that read the flags of the comparison `inst` need only the zero flag.
     fn only_equality_follows(&self, inst: Inst) -> bool {
-        let next = &self.func.insts[Inst::from_u32(inst.as_u32() + 1)];
-        matches!(Test::from_variant(next.variant), Test::Simple(Cond::E | Cond::Ne))
+        let later = self.func.insts.as_values_slice()[inst.as_u32() as usize + 1..].iter();
+        let mut readers =
+            later.take_while(|next| self.func.descriptors[usize::from(next.opcode)].flags.reads());
+        readers.all(|next| matches!(Test::from_variant(next.variant), Test::Simple(Cond::E | Cond::Ne)))
     }
 
     fn add(&mut self, data: &InstData, operands: &[Operand]) {

@@ -6,6 +6,7 @@
 
 mod atomic;
 mod blocks;
+mod by_hand;
 mod exits;
 mod frame;
 mod instruction;
@@ -43,6 +44,7 @@ pub(crate) struct Buffers {
     steps: Vec<(Mark, u32)>,
     notes: Vec<(Mark, String)>,
     positions: Vec<(Mark, SourcePos)>,
+    points: Vec<(Mark, Point)>,
     exits: exits::Buffers,
     /// The calls still to be emitted out of line, each with its label and the label to come back to.
     saving_calls: Vec<(Inst, Label, Label)>,
@@ -65,6 +67,7 @@ impl Default for Buffers {
             steps: Vec::new(),
             notes: Vec::new(),
             positions: Vec::new(),
+            points: Vec::new(),
             exits: Default::default(),
             saving_calls: Vec::new(),
         }
@@ -78,7 +81,7 @@ struct Emitter<'a> {
     b: &'a mut Buffers,
     code: &'a mut Code,
     annotate: bool,
-    /// Whether annotations or positions are wanted.
+    /// Whether annotations, positions or variables are wanted.
     is_watched: bool,
     /// The distance from the stack pointer to the return address.
     depth: u32,
@@ -102,7 +105,7 @@ pub(crate) fn emit(
     b.asm.reset(lowered.cpu);
     b.frame.lay_out(lowered, allocation)?;
     b.steps.clear();
-    davit_ir_ssa::refill(&mut b.tables, lowered.switches.len(), None);
+    davit_ir_ssa::refill(&mut b.tables, lowered.lir.tables.len(), None);
     code.relocs.clear();
     code.frames.sites.clear();
     code.frames.popped = lowered.popped;
@@ -117,13 +120,14 @@ pub(crate) fn emit(
         b,
         code,
         annotate,
-        is_watched: annotate || lowered.debug_info,
+        is_watched: annotate || lowered.debug_info || !lowered.lir.variables.is_empty(),
         depth: 0,
         epilogue: None,
         copy_budget: 0,
         zero_flag: None,
     };
     emitter.blocks();
+    emitter.reach(Point::Other);
     emitter.calls_out_of_line();
     emitter.traps();
     let first_stub = emitter.exit_stubs();
@@ -138,6 +142,13 @@ pub(crate) fn emit(
     code.frames.managed.iter_mut().for_each(|tables| exits::settle(tables, &layout, first_stub));
     code.frames.steps.clear();
     code.frames.steps.extend(b.steps.iter().map(|&(mark, depth)| (layout.of_mark(mark), depth)));
+    code.variables.clear();
+    code.variable_names.clear();
+    if !b.points.is_empty() {
+        code.variable_names.clone_from(&lowered.lir.variables);
+        code.variables =
+            by_hand::variables(lowered, allocation, &mut b.points, &layout, |slot| b.frame.distance(slot))?;
+    }
     code.positions.clear();
     code.positions.extend(b.positions.drain(..).map(|(mark, position)| (layout.of_mark(mark), position)));
     annotations
@@ -164,6 +175,7 @@ impl<'a> Emitter<'a> {
         if self.is_watched {
             self.note(|listing| listing.inst(inst).to_string());
             self.note_position(SourcePos(self.func.insts[inst].origin));
+            self.reach(Point::Inst(inst));
         }
     }
 

@@ -34,11 +34,11 @@ impl Emitter<'_> {
                 self.b.edge_labels.push(label);
             }
         }
-        let table = &lowered.switches[number];
+        let table = &lowered.lir.tables[number];
         let temps = [operands[2].reg(), operands[3].reg()];
         let subject =
             Subject { value: operands[0].reg(), size: self.func.insts[inst].size, most: table.most, temps };
-        let cases = &lowered.cases[table.cases.range()];
+        let cases = &lowered.lir.cases[table.cases.range()];
         if is_dense(cases) {
             self.b.tables[number] = Some(self.jump_table(subject, cases, self.b.tables[number]));
         } else {
@@ -48,7 +48,7 @@ impl Emitter<'_> {
 
     /// Whether the switch with this `table` operand is a single jump table, which copies can share.
     pub fn is_one_table(&self, table: Operand) -> bool {
-        is_dense(&self.lowered.cases[self.lowered.switches[table.payload as usize].cases.range()])
+        is_dense(&self.lowered.lir.cases[self.lowered.lir.tables[table.payload as usize].cases.range()])
     }
 
     /// Recurses only as deep as the logarithm of the number of cases.

@@ -263,6 +263,7 @@ with_vector_instructions!(forms_and_vectors {
     XorTo      RmReg: [rm_reg xor];
     Test       RmReg: [rm_reg test];
     MovTo      RmReg: [rm_reg mov];
+    Movnti     RmReg: [long RmReg [movnti [rax], eax] [movnti [rax], rax]];
     AddImm     RmImm: [alu_imm add];
     OrImm      RmImm: [alu_imm or];
     AndImm     RmImm: [alu_imm and];

@@ -47,7 +47,7 @@ pub(super) fn convention_of<'a>(
     Ok(convention)
 }
 
-pub(super) fn machine(target: &Target, convention: &Convention) -> Machine {
+pub(crate) fn machine(target: &Target, convention: &Convention) -> Machine {
     let frame_pointer = if target.frame_pointers { RBP.into() } else { RegSet::EMPTY };
     let general = GENERAL - RegSet::of(&convention.pinned) - frame_pointer;
     Machine { names: &NAMES, allocatable: [general, FLOAT], callee_saved: convention.preserved & general }
@@ -294,7 +294,7 @@ impl Lower<'_> {
                 returned.push((place, ty, vreg));
             }
         }
-        self.out.outgoing = self.out.outgoing.max(places.stack_bytes());
+        self.out.lir.outgoing = self.out.lir.outgoing.max(places.stack_bytes());
 
         // Our own pinned registers are not allocated, so any that the call needs or destroys are saved here.
         let (own, allocatable) = (self.out.pinned, self.out.machine.allocatable[0] | FLOAT);

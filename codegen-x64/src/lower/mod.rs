@@ -23,9 +23,10 @@ mod vector;
 
 use crate::opcodes::{Op, descriptors};
 use crate::{CodegenError, Convention, Cpu, Target};
+pub(crate) use call::machine;
 use cranelift_entity::EntityRef;
 
-use davit_ir_core::{self as ssa, Class, Effects, IrError, Node, Opcode, Shape, SlotData, Value};
+use davit_ir_core::{self as ssa, Class, Effects, IrError, Node, Opcode, Shape, Value};
 use davit_ir_lir::{self as lir, InstBuilder, Machine, Operand, OperandKind, RegSet, Span, VReg};
 use davit_ir_ssa::{Body, Flow, Frequencies, fold};
 use indexmap::IndexMap;
@@ -39,30 +40,17 @@ pub(crate) struct Lowered {
     pub cpu: Cpu,
     pub frame_pointer: bool,
     pub debug_info: bool,
-    pub slots: Vec<SlotData>,
-    /// The most stack that one call's arguments and results take.
-    pub outgoing: u32,
     /// The bytes of arguments to pop on return.
     pub popped: u32,
     /// What calls destroy; `None` if there are none.
     pub clobbered: Option<RegSet>,
-    pub switches: Vec<SwitchTable>,
-    /// Each case's value and successor, where that is not the default, successor 0.
-    pub cases: Vec<(u64, u32)>,
     /// The program of each snapshot, as a part of `tokens`. The places of kept values are left as zero.
     pub snapshots: Vec<Span>,
     pub tokens: Vec<u64>,
     pub saving_calls: Vec<SavingCall>,
-    pub traced_slots: Vec<ssa::Slot>,
     /// The pinned registers, and those of them that hold references.
     pub pinned: RegSet,
     pub pinned_refs: RegSet,
-}
-
-pub(crate) struct SwitchTable {
-    pub cases: Span,
-    /// The greatest value that the operand can have.
-    pub most: u64,
 }
 
 impl Default for Lowered {
@@ -77,16 +65,11 @@ impl Default for Lowered {
             cpu: Cpu::V2,
             frame_pointer: false,
             debug_info: false,
-            slots: Vec::new(),
-            outgoing: 0,
             popped: 0,
             clobbered: None,
-            switches: Vec::new(),
-            cases: Vec::new(),
             snapshots: Vec::new(),
             tokens: Vec::new(),
             saving_calls: Vec::new(),
-            traced_slots: Vec::new(),
             pinned: RegSet::EMPTY,
             pinned_refs: RegSet::EMPTY,
         }
@@ -151,16 +134,13 @@ pub(crate) fn lower(
     out.lir.clear();
     out.lir.descriptors = descriptors(target.cpu);
     out.machine = call::machine(target, convention);
-    (out.cpu, out.frame_pointer, out.outgoing, out.clobbered) = (target.cpu, target.frame_pointers, 0, None);
+    (out.cpu, out.frame_pointer, out.clobbered) = (target.cpu, target.frame_pointers, None);
     out.debug_info = target.debug_info;
-    out.slots.clear();
-    out.slots.extend(func.slots.values());
-    out.switches.clear();
-    out.cases.clear();
+    out.lir.slots.extend(func.slots.values());
     out.snapshots.clear();
     out.tokens.clear();
     out.saving_calls.clear();
-    out.traced_slots.clone_from(&func.traced_slots);
+    out.lir.traced_slots.clone_from(&func.traced_slots);
     out.pinned = RegSet::of(&convention.pinned);
     out.pinned_refs = convention
         .pinned
@@ -307,15 +287,10 @@ impl Lower<'_> {
 
     fn switch(&mut self, node: &Node) {
         let value = node.args[0];
-        let (most, first) = (fold::possible_bits(self.func, value), self.out.cases.len());
-        self.out.cases.extend(
-            self.func.switches[node.cases()].cases.iter().filter(|case| case.1 != 0 && case.0 <= most),
-        );
-        self.out.switches.push(SwitchTable { cases: Span::new(first..self.out.cases.len()), most });
-        let (table, index) = (
-            Operand::new(OperandKind::Table, self.out.switches.len() as u32 - 1),
-            self.extended(value, false, 8),
-        );
+        let (most, cases) = (fold::possible_bits(self.func, value), &self.func.switches[node.cases()].cases);
+        let table =
+            self.out.lir.jump_table(cases.iter().copied().filter(|case| case.1 != 0 && case.0 <= most), most);
+        let index = self.extended(value, false, 8);
         let size = operands::size(self.func.ty(value));
         self.op(Op::Switch, size).operand(index).operand(table).finish();
     }

@@ -36,7 +36,7 @@ impl Buffers {
     /// Adds the snapshot that was flattened last, if its `number` is given.
     pub fn attach<'a>(&self, inst: InstBuilder<'a>, number: Option<u32>) -> InstBuilder<'a> {
         let Some(number) = number else { return inst };
-        let inst = inst.operand(Operand::new(OperandKind::Table, number));
+        let inst = inst.operand(Operand::new(OperandKind::Snapshot, number));
         inst.operands_as(Role::KEEP, &self.kept)
     }
 

@@ -45,7 +45,7 @@ impl Lower<'_> {
             self.error = Some((inst, cause));
         }
         if theirs.param_bytes != 0 || convention.callee_pops && ours.param_bytes != 0 {
-            self.out.outgoing = self.out.outgoing.max(TAIL_ARGUMENTS + theirs.param_bytes);
+            self.out.lir.outgoing = self.out.lir.outgoing.max(TAIL_ARGUMENTS + theirs.param_bytes);
             self.out.clobbered.get_or_insert_default();
         }
         self.fill_pinned(self.out.pinned);

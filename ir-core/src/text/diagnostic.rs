@@ -58,18 +58,23 @@ impl ParseError {
 }
 
 /// An error at a byte offset.
-pub(super) struct Fault {
+pub struct Fault {
+    /// The offset.
     pub at: usize,
+    /// What is wrong.
     pub cause: String,
 }
 
-pub(super) type Parsed<T> = Result<T, Fault>;
+/// What a step of a parser gives.
+pub type Parsed<T> = Result<T, Fault>;
 
-pub(super) fn fail<T>(at: usize, cause: impl Into<String>) -> Parsed<T> {
+/// The error `cause` at the offset `at`.
+pub fn fail<T>(at: usize, cause: impl Into<String>) -> Parsed<T> {
     Err(Fault { at, cause: cause.into() })
 }
 
 impl Fault {
+    /// This error with its line of `source`.
     pub fn locate(self, source: &str, function: Option<&str>) -> ParseError {
         ParseError { function: function.map(Into::into), ..ParseError::new(source, self.at, self.cause) }
     }

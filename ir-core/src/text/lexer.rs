@@ -6,22 +6,35 @@
 use super::diagnostic::{Parsed, fail};
 use std::fmt::{self, Write};
 
+/// What a token is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub enum Kind {
+    /// A name.
     Word,
+    /// What starts with a digit.
     Number,
+    /// A quotation.
     Quoted,
+    /// Punctuation.
     Symbol,
+    /// The end of a line.
     Newline,
+    /// Nothing that a text may hold.
     Bad,
+    /// The end of the text.
     End,
 }
 
+/// A piece of a text.
 #[derive(Clone, Copy)]
-pub(super) struct Token<'a> {
+pub struct Token<'a> {
+    /// What it is.
     pub kind: Kind,
+    /// Its characters.
     pub text: &'a str,
+    /// Its offset in bytes.
     pub at: usize,
+    /// Its line, from 1.
     pub line: u32,
 }
 
@@ -44,7 +57,7 @@ pub(super) fn tokens(source: &str) -> Vec<Token<'_>> {
             '"' => quoted_len(rest).map_or((Some(Kind::Bad), 1), |len| (Some(Kind::Quoted), len)),
             '0'..='9' => (Some(Kind::Number), number_len(rest)),
             '-' if rest.starts_with("->") => (Some(Kind::Symbol), 2),
-            _ if "(){}[],:=.+-@#&$".contains(first) => (Some(Kind::Symbol), 1),
+            _ if "(){}[],:=.+-@#&$%*".contains(first) => (Some(Kind::Symbol), 1),
             _ if first.is_whitespace() => (None, first.len_utf8()),
             _ if is_word_char(first) => (Some(Kind::Word), until(|c| !is_word_char(c))),
             _ => (Some(Kind::Bad), first.len_utf8()),
@@ -122,7 +135,7 @@ impl Token<'_> {
 }
 
 /// Writes `name`, in quotes unless it is a word.
-pub(super) fn write_name(out: &mut impl Write, name: &str) -> fmt::Result {
+pub fn write_name(out: &mut impl Write, name: &str) -> fmt::Result {
     if name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(is_word_char) {
         out.write_str(name)
     } else {

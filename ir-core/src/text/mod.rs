@@ -33,8 +33,10 @@ mod vectors;
 
 use crate::{Declarations, FuncId, Function, IrError};
 pub use constant::Constant;
-pub use diagnostic::ParseError;
+pub use diagnostic::{Fault, ParseError, Parsed, fail};
+pub use lexer::{Kind, Token, write_name};
 pub(crate) use names::Ordinals;
+pub use parser::Cursor;
 use std::sync::Arc;
 
 /// Functions with the declarations that they share. It prints as a file that [`parse`] reads.

@@ -58,6 +58,10 @@ impl Rules<'_> {
             }
             Place::Spilled => Location::Slot(self.allocation.slot(vreg)),
         };
+        if let Some(class) = self.func.classes.get(&vreg).filter(|_| !operand.has(RegFlags::KEEP)) {
+            let Location::Reg(reg) = location else { return site.fails(Fault::NotInRegister) };
+            site.require(class.contains(reg), Fault::NotAllocatable(reg))?;
+        }
         let data = self.func.vregs[vreg];
         site.require(data.bytes >= size || !in_memory(&operand), Fault::TooNarrow)?;
         self.location(site, location, data.class, data.bytes, defines)

@@ -95,6 +95,9 @@ pub enum Fault {
     /// A move that no target can carry out.
     #[error("has an impossible size, source or destination")]
     BadMove,
+    /// A move stands between the members of a bundle.
+    #[error("splits a bundle")]
+    InBundle,
     /// An operand has no place.
     #[error("has no place")]
     Unassigned,

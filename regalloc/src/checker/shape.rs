@@ -1,14 +1,18 @@
 //! Checks that the allocated function is the given one, and that the tables of moves fit it.
 //!
-//! The allocator may write places, set `KILL` and `DEAD`, and exchange the virtual registers of
+//! The allocator may write places, fill live-out sets, set `KILL` and `DEAD`, and exchange the virtual registers of
 //! commuting operands. Fixed places are compared here, since only the original still states them.
 
 use super::{CheckError, Fault, Site, instructions};
-use davit_ir_lir::{Allocation, Block, Function, Inst, Operand, RegFlags, Traits};
+use davit_ir_lir::{Allocation, Block, Function, Inst, Marks, Operand, OperandKind, RegFlags, Traits};
 
 pub(super) fn check(before: &Function, after: &Function, allocation: &Allocation) -> Result<(), CheckError> {
     Site::Function.require(same_skeleton(before, after), Fault::Changed)?;
     Site::Function.require(moves_fit(after, allocation), Fault::StrayMoves)?;
+    for (block, inst) in instructions(before).filter(|entry| before.marks(entry.1).contains(Marks::BUNDLED)) {
+        let has_moves = allocation.moves.binary_search_by_key(&inst, |entry| entry.0).is_ok();
+        Site::MoveBefore(block, inst).require(!has_moves, Fault::InBundle)?;
+    }
     instructions(before).try_for_each(|(block, inst)| same_operands(before, after, block, inst))
 }
 
@@ -21,6 +25,7 @@ fn same_skeleton(a: &Function, b: &Function) -> bool {
     };
     (&a.insts, &a.vregs, &a.phis, &a.phi_args, &a.preds, &a.wide, a.operands.len())
         == (&b.insts, &b.vregs, &b.phis, &b.phi_args, &b.preds, &b.wide, b.operands.len())
+        && (&a.notes, &a.classes) == (&b.notes, &b.classes)
         && blocks(a) == blocks(b)
         && edges(a) == edges(b)
 }
@@ -42,7 +47,7 @@ fn same_operands(before: &Function, after: &Function, block: Block, inst: Inst) 
     for (index, (&old, &new)) in old.iter().zip(new).enumerate() {
         let site = Site::Operand(block, inst, index);
         if old.vreg().is_none() {
-            site.require(old == new, Fault::Changed)?;
+            site.require(old == new || [old.kind, new.kind] == [OperandKind::LiveOut; 2], Fault::Changed)?;
             continue;
         }
         let same_value = old.vreg() == new.vreg() || exchanged && matches!(index, 1 | 2);

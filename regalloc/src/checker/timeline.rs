@@ -132,7 +132,7 @@ impl Timeline {
     fn instruction(&mut self, block: Block, inst: Inst, operands: &[Operand], allocation: &Allocation) {
         let (first, end) = (self.now, self.now + 3);
         for (index, operand) in operands.iter().enumerate() {
-            let (Some(value), false) = (operand.vreg(), operand.has(RegFlags::DEF)) else { continue };
+            let Some(value) = operand.used() else { continue };
             let site = Site::Operand(block, inst, index);
             if operand.has(RegFlags::KILL) {
                 self.kills[value.index()].push((end, site));
@@ -144,6 +144,13 @@ impl Timeline {
             };
             let time = if operand.has(RegFlags::LATE) { end } else { first };
             self.reads.push(Read { block, time, site, value, location });
+        }
+        // What a live-out set leaves out is as good as destroyed.
+        for (index, set) in operands.iter().enumerate().filter(|entry| entry.1.kind == OperandKind::LiveOut) {
+            let defs = operands.iter().filter(|operand| operand.has(RegFlags::DEF));
+            for reg in defs.fold(RegSet(!set.payload), |others, def| others - def.reg()).iter() {
+                self.write(Site::Operand(block, inst, index), Location::Reg(reg), Source::Clobber);
+            }
         }
         self.definitions(block, inst, operands, true);
         for (index, set) in clobbers(operands) {

@@ -72,7 +72,7 @@ impl<'a> Parser<'a> {
         inst.operands.extend(input.parenthesized(Cursor::operand)?);
         if let Detail::None = inst.detail {
             input.expect("as")?;
-            let signature = self.signature()?;
+            let signature = self.input.signature()?;
             inst.detail = Detail::Signature(self.file.decls.signature(signature), offsets);
         }
         if inst.op.is_tail_call() { Ok(()) } else { call_effects(&mut self.input, inst) }

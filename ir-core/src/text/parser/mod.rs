@@ -5,11 +5,11 @@ mod instruction;
 mod snapshot;
 
 use super::ParseError;
-use super::diagnostic::{Parsed, fail};
+use super::diagnostic::Parsed;
 use super::lexer::Kind;
 use super::syntax::*;
 use crate::*;
-use cursor::Cursor;
+pub use cursor::Cursor;
 
 struct Parser<'a> {
     input: Cursor<'a>,
@@ -45,7 +45,7 @@ impl<'a> Parser<'a> {
                 if !imported && !self.input.eat("declare") {
                     return self.input.expected("`func`, `import`, `declare`, `data` or `reference`");
                 }
-                let (name, signature) = (self.function_name()?, self.signature()?);
+                let (name, signature) = (self.function_name()?, self.input.signature()?);
                 let declare = if imported { Declarations::import } else { Declarations::function };
                 declare(&mut self.file.decls, name, signature);
             }
@@ -84,7 +84,7 @@ impl<'a> Parser<'a> {
             Ok((name, input.ty()?))
         })?;
         let (params, types): (_, Vec<_>) = params.into_iter().unzip();
-        let signature = self.signature_after(types)?;
+        let signature = self.input.signature_after(types)?;
         let id = self.file.decls.function(name, signature);
         let mut body = Body { id, at, params, blocks: Vec::new(), insts: Vec::new() };
         self.input.skip_lines();
@@ -108,32 +108,5 @@ impl<'a> Parser<'a> {
                 self.input.end_of_line()?;
             }
         }
-    }
-
-    fn signature(&mut self) -> Parsed<Signature> {
-        let params = self.input.parenthesized(Cursor::ty)?;
-        self.signature_after(params)
-    }
-
-    /// Reads the results and the convention.
-    fn signature_after(&mut self, params: Vec<Type>) -> Parsed<Signature> {
-        let input = &mut self.input;
-        let results = match input.eat("->") {
-            true if input.peek().text == "(" => input.parenthesized(Cursor::ty)?,
-            true => vec![input.ty()?],
-            false => Vec::new(),
-        };
-        let conv = if !input.eat("conv") || input.eat("fast") {
-            CallConv::FAST
-        } else if input.eat("c") {
-            CallConv::C
-        } else {
-            CallConv(input.integer("`fast`, `c` or a convention's number up to 255")?)
-        };
-        let variadic = input.eat("variadic");
-        if input.peek().text == "," {
-            return fail(input.peek().at, "several results need parentheses");
-        }
-        Ok(Signature { conv, variadic, ..Signature::new(params, results) })
     }
 }

@@ -63,6 +63,7 @@ pub fn entry(form: Form, size: u8, cpu: Cpu, cond: Cond) -> (String, Vec<Field>)
         ShlCl | ShrCl | SarCl | RolCl | RorCl => (stem("cl"), vec![rm, Given(1, 1)]),
         Neg | Not | Inc | Dec | MulWide | ImulWide | Div | Idiv => (stem("wide"), vec![rm]),
         ImulImm => (stem("imm"), vec![reg, rm, imm]),
+        Movnti => (name, vec![Memory(size), reg]),
         Lea => (name, vec![reg, Memory(0)]),
         Rorx => (name, vec![reg, rm, byte]),
         Shlx | Shrx | Sarx => (name, vec![reg, rm, Second(size)]),

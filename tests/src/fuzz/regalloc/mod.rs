@@ -1,10 +1,12 @@
 //! The `regalloc` target: allocates generated LIR on a made-up machine, and asks the checker.
+//! The verifier must accept that LIR, and its text must read back, before allocation and after.
 
+mod notes;
 mod operands;
 
 use super::graph::Graph;
 use super::{Case, Choices};
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use davit_ir_lir::*;
 use davit_regalloc::{Allocator, checker};
 use operands::Operands;
@@ -55,12 +57,47 @@ impl Case for Problem {
         }
         let (machine, mut func) = (&self.machine, self.func.clone());
         BUFFERS.with_borrow_mut(|(allocator, allocation)| {
-            allocator.run(machine, &mut func, allocation)?;
-            checker::check(machine, &self.func, &func, allocation).map_err(|error| {
-                anyhow!("{}\n{error}", Listing { func: &func, machine, allocation: Some(allocation) })
-            })
+            verify(&func, machine)?;
+            read_back(Listing { func: &func, machine, allocation: None })?;
+            match allocator.run(machine, &mut func, allocation) {
+                Err(_) if notes::may_be_impossible(&self.func) => return Ok(()),
+                outcome => outcome?,
+            }
+            let listing = Listing { func: &func, machine, allocation: Some(allocation) };
+            let checked = checker::check(machine, &self.func, &func, allocation).map_err(anyhow::Error::from);
+            checked
+                .and_then(|()| read_back(listing))
+                .and_then(|()| notes::judge_variables(&func, allocation))
+                .map_err(|error| anyhow!("{listing}\n{error}"))
         })
     }
+}
+
+fn read_back(listing: Listing) -> anyhow::Result<()> {
+    let read = |text: &str| text::parse(text, &OPCODES, &NAMES).map(|mut module| module.functions.remove(0));
+    let (first, machine) = (listing.to_string(), listing.machine);
+    let item = read(&first)?;
+    item.verify(machine)?;
+    item.allocation
+        .iter()
+        .try_for_each(|allocation| checker::check(machine, &item.func, &item.func, allocation))?;
+    let second = item.listing(machine).to_string();
+    // Registers get new numbers, and instructions their lines as origins.
+    let shape = |text: &str| -> Vec<String> {
+        let line = |line: &str| {
+            line.split(" @")
+                .next()
+                .unwrap_or(line)
+                .split('%')
+                .map(|part| part.trim_start_matches(char::is_numeric))
+                .collect()
+        };
+        let mut lines: Vec<_> = text.lines().map(line).collect();
+        lines.sort();
+        lines
+    };
+    ensure!(shape(&first) == shape(&second), "the text reads back as\n{second}");
+    Ok(())
 }
 
 impl fmt::Display for Problem {
@@ -69,15 +106,12 @@ impl fmt::Display for Problem {
         let names = |set: RegSet| set.iter().map(|reg| NAMES[reg.index()]).collect::<Vec<_>>().join(" ");
         writeln!(f, "; allocatable: {}", names(machine.allocatable[0] | machine.allocatable[1]))?;
         writeln!(f, "; callee-saved: {}", names(machine.callee_saved))?;
-        f.write_str("; values:")?;
-        for (vreg, data) in &func.vregs {
-            write!(f, " {vreg}:{:?}{}{}", data.class, data.bytes, if data.traced { "*" } else { "" })?;
-        }
-        write!(f, "\n{}", Listing { func, machine, allocation: None })
+        Listing { func, machine, allocation: None }.fmt(f)
     }
 }
 
 pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
+    let [c, additions] = &c.split();
     let machine = machine(c);
     let graph = Graph::generate(c, c.pick(&[4, 12, 30, 90]));
     let (func, has_traced) = (Function::new(&OPCODES), c.one_in(2));
@@ -144,6 +178,9 @@ pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
         values.func.succs(block).for_each(|edge| values.pass_arguments(&c, edge));
     }
     values.func.link_preds();
+    if additions.one_in(2) {
+        notes::add(additions, &mut values.func, &machine);
+    }
     Box::new(Problem { machine, func: values.func })
 }
 

@@ -1,0 +1,51 @@
+//! A pass that fits a function to the machine: its branches, and the registers that can hold addresses.
+
+use crate::machine::BUILT_IN;
+use davit_ir_lir::*;
+
+pub struct Legalize;
+
+impl Pass for Legalize {
+    fn name(&self) -> &'static str {
+        "legalize"
+    }
+
+    fn run(&mut self, editor: &mut Editor<'_>) {
+        for inst in editor.func().insts.keys() {
+            if editor.func().condition(inst).is_some() {
+                fall_through(editor, inst);
+                use_built_in_condition(editor, inst);
+            }
+        }
+        for vreg in editor.func().vregs.keys() {
+            editor.narrow_class(vreg).expect("no operand is barred from the pointer registers");
+        }
+    }
+}
+
+/// A branch jumps to its first target, so the next block had better be the second.
+fn fall_through(editor: &mut Editor, branch: Inst) {
+    let (func, block) = (editor.func(), editor.chains().block_of(branch));
+    let targets: Vec<_> =
+        func.succs(block).map(|edge| (func.edges[edge].to, func.args(edge).to_vec())).collect();
+    let is_next = targets[0].0.as_u32() == block.as_u32() + 1;
+    let Some(opposite) = func.negated_condition(branch).filter(|_| is_next) else { return };
+    editor.set_condition(branch, opposite);
+    editor.clear_edges(block);
+    for (index, (to, args)) in (3..).zip(targets.iter().rev()) {
+        editor.set_operand(branch, index, Operand::block(*to));
+        editor.add_edge(block, *to, args);
+    }
+}
+
+/// `a > b` is `b < a`.
+fn use_built_in_condition(editor: &mut Editor, branch: Inst) {
+    let (func, operands) = (editor.func(), editor.func().operands(branch));
+    let (left, right) = (operands[1], operands[2]);
+    if let Some(swapped) = func.swapped_condition(branch).filter(|_| func.condition(branch) >= Some(BUILT_IN))
+    {
+        editor.set_condition(branch, swapped);
+        editor.set_operand(branch, 1, right);
+        editor.set_operand(branch, 2, left);
+    }
+}
