@@ -6,7 +6,7 @@
 use crate::*;
 use cranelift_entity::PrimaryMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 /// A block: a slice of [`Function::order`] with its phis first and its terminator last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -139,10 +139,12 @@ impl Function {
         self.decls.functions.get(self.id).map_or("?", |decl| &decl.name)
     }
 
-    /// The declared signature.
+    /// The declared signature; an empty one if the function is not declared.
     #[inline]
     pub fn signature(&self) -> &Signature {
-        self.decls.signature_of(self.id)
+        static NONE: LazyLock<Signature> = LazyLock::new(Signature::default);
+        let declared = self.decls.functions.get(self.id).and_then(|decl| self.decls.get_signature(decl.sig));
+        declared.unwrap_or_else(|| &NONE)
     }
 
     /// Adds a node to the arena, but to no block.

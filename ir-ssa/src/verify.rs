@@ -43,13 +43,20 @@ pub(crate) fn check_declaration(func: &Function) -> Result<(), IrError> {
     checked.map_err(|rule| error(func, None, None, format!("the function {rule}")))
 }
 
+pub(crate) fn check_length(func: &Function, assignments: usize) -> Result<(), IrError> {
+    if func.nodes.len() + func.pool.len() + assignments <= limits::NODES {
+        return Ok(());
+    }
+    let cause = format!("it has more than {} values, listed operands and assignments", limits::NODES);
+    Err(error(func, None, None, cause))
+}
+
 pub(crate) fn check_sizes(func: &Function) -> Result<(), IrError> {
     let is_words =
         |slot| func.slots.get(slot).is_some_and(|s| s.size.is_multiple_of(8) && matches!(s.align, 8 | 16));
     let has_duplicates = |slots: &[Slot]| slots.iter().collect::<BTreeSet<_>>().len() < slots.len();
-    let cause = if func.nodes.len() > limits::NODES {
-        format!("it has more than {} instructions", limits::NODES)
-    } else if let Some((slot, _)) =
+    check_length(func, 0)?;
+    let cause = if let Some((slot, _)) =
         func.slots.iter().find(|(_, s)| !s.align.is_power_of_two() || s.align > 1 << 16)
     {
         format!("the alignment of {slot} is not a power of two up to 65536")

@@ -16,6 +16,8 @@ use indexmap::IndexMap;
 const DEPTH: u8 = 3;
 /// The most values that one instruction can keep besides its other operands.
 const MOST_KEPT: usize = 60_000;
+/// The most tokens for one function. Exits may share a snapshot, so these can far outnumber the nodes.
+const MOST_TOKENS: usize = 1 << 24;
 
 #[derive(Default)]
 pub(super) struct Buffers {
@@ -97,8 +99,12 @@ impl Lower<'_> {
         self.out.tokens.extend([id.into(), reason.into(), u64::from(self.out.lir.origin), 0]);
         work.kept.clear();
         work.items = 0;
-        work.frames
-            .extend(std::iter::successors(node.snapshot(), |&inner| func.caller_snapshot(&func[inner])));
+        let innermost = node.snapshot().filter(|_| start <= MOST_TOKENS);
+        if innermost.is_none() {
+            self.error
+                .get_or_insert((inst, "the snapshots of all exits and calls have over 16777216 values"));
+        }
+        work.frames.extend(std::iter::successors(innermost, |&inner| func.caller_snapshot(&func[inner])));
         while let Some(snapshot) = self.buffers.snapshot.frames.pop() {
             for (value, note) in func.noted_values(&func[snapshot]) {
                 let wanted = self.info[value.index()]

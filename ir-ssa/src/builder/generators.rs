@@ -50,7 +50,12 @@ impl Builder {
     /// Appends a copy of `inst` of `source`, whose declarations and slots this function shares, with other
     /// `operands`. It must be no phi or parameter, and name no block. Gives its results, or else itself.
     pub fn copy(&mut self, source: &Function, inst: Value, operands: &[Value]) -> Results {
-        let mut node = source[inst];
+        let Some(mut node) = source.nodes.get(inst).copied() else {
+            return Results::from_elem(
+                self.fail(format!("{inst} is not in the function that it is copied from")),
+                2,
+            );
+        };
         let is_bound = matches!(node.op, Opcode::Phi | Opcode::Param | Opcode::Proj)
             || node.op.has(Effects::GENERATOR)
             || node.op.has(Effects::ENDS) && source.edges(&node).next().is_some();

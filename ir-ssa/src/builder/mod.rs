@@ -205,7 +205,14 @@ impl Builder {
         typing::type_of(&self.body.func, value)
     }
 
+    /// Refuses the function if it is already past [`limits::NODES`](crate::limits::NODES), as [`Builder::finish`]
+    /// would. A front end in which little source can make much IR calls this as it goes.
+    pub fn check_size(&self) -> Result<(), IrError> {
+        verify::check_length(self.func(), self.variables.events.len())
+    }
+
     fn complete(&mut self) -> Result<(), IrError> {
+        self.check_size()?;
         if let Some(block) = self.states.iter().position(|&state| state == BlockState::Awaited) {
             let cause = "an edge leads to the block, but it was never filled";
             return Err(verify::error(self.func(), Some(Block::new(block)), None, cause));

@@ -57,6 +57,7 @@ impl Builder {
     pub fn variable(&mut self, ty: Type) -> Variable {
         if ty == Type::Void {
             self.fail("a variable cannot be void");
+            return Variable(END - 1);
         }
         self.variables.states.push(State {
             ty,
