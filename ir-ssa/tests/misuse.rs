@@ -2,8 +2,7 @@
 
 use davit_ir_core::Type::*;
 use davit_ir_core::*;
-use davit_ir_ssa::{Builder, Variable, limits, verify};
-use fastrand::Rng;
+use davit_ir_ssa::{Builder, Variable, limits};
 
 fn start() -> Builder {
     Builder::new("victim", Signature::new([I32, F64, Ptr], []))
@@ -157,82 +156,4 @@ fn a_builder_is_as_new_after_a_mistake() {
     b.begin(&b.func().decls.clone(), FuncId::new(0));
     b.ret(&[]);
     assert_eq!(b.finish().unwrap().func().order.len(), 1);
-}
-
-/// Calls one method. One argument in `care` is arbitrary; the others are likely to be right.
-fn random_call(b: &mut Builder, random: &mut Rng, care: u32) {
-    let mut pick = |count: usize| {
-        if random.u32(..care) == 0 { random.usize(..count + 3) } else { random.usize(..count.max(1)) }
-    };
-    let ints: Vec<_> = b.func().nodes.keys().filter(|&value| b.type_of(value) == I32).collect();
-    let any = Value::new(pick(b.func().nodes.len() + 2));
-    let [x, y] = [(); 2].map(|()| *ints.get(pick(ints.len())).unwrap_or(&any));
-    let [near, far] = [(); 2].map(|()| Block::new(b.func().blocks.len().saturating_sub(1 + pick(2))));
-    let (ty, variable) = (*[I32, Void, Ref, F32].get(pick(1)).unwrap(), Variable::new(pick(2)));
-    let op = *[Opcode::Add, Opcode::SDiv, Opcode::Shl]
-        .get(pick(3))
-        .unwrap_or(&Opcode::ALL[pick(Opcode::ALL.len() - 3)]);
-    match pick(14) {
-        0 => _ = b.binary(op, x, y),
-        1 => _ = b.flagged(Opcode::SAddOver, x, y),
-        2 => _ = b.select(x, y, x),
-        3 => _ = b.constant(ty, pick(3) as u64),
-        4 | 5 => _ = b.get(variable),
-        6 | 7 => b.set(variable, x),
-        8 => _ = b.call(FuncId::new(pick(1)), &[x, b.param(1), b.param(2)]),
-        9 => _ = b.load(ty, b.param(pick(1) + 2), 0),
-        10..14 => {
-            let (from, next) = (b.current_block(), b.block());
-            match pick(5) {
-                0 => b.jump(next),
-                1 => b.ret(&[]),
-                2 => b.switch(
-                    x,
-                    (next, Hint::None),
-                    [(pick(2) as u64, near, Hint::Likely), (2, far, Hint::None)],
-                ),
-                _ => b.branch(x, next, near),
-            }
-            b.switch_to(next);
-            if pick(4) == 0 {
-                let phi = b.phi(ty);
-                b.add_incoming(phi, from, y);
-            }
-        }
-        _ => match random.u8(..12) {
-            0 => _ = b.unary(op, any),
-            1 => _ = b.convert(op, ty, any),
-            2 => _ = b.call_indirect(SigId::new(random.usize(..2)), any, &[x, y]),
-            3 => _ = b.call_method(SigId::new(0), 0, 0, &[]),
-            4 => _ = b.stack_slot(8, random.u32(..5)),
-            5 => b.store(any, 0, x),
-            6 => b.add_incoming(any, far, x),
-            7 => b.jump_if(any, far),
-            8 => b.switch_to(far),
-            9 => _ = b.phi(ty),
-            10 => b.adopt(&b.func().clone()),
-            _ => _ = b.finish(),
-        },
-    }
-}
-
-#[test]
-fn random_calls_give_an_error_or_a_valid_function() {
-    let (mut b, mut outcomes) = (start(), [0, 0]);
-    let decls = b.func().decls.clone();
-    for seed in 0..100_000 {
-        let mut random = Rng::with_seed(seed);
-        b.begin(&decls, FuncId::new(usize::from(seed % 100 == 0)));
-        _ = [b.variable(I32), b.variable(I32)];
-        next_block(&mut b);
-        next_block(&mut b);
-        let care = random.u32(1..60);
-        (0..random.usize(..24)).for_each(|_| random_call(&mut b, &mut random, care));
-        if random.u8(..8) > 0 {
-            b.ret(&[]);
-        }
-        let outcome = b.finish().map(|body| assert_eq!(verify(body.func()), Ok(()), "seed {seed}"));
-        outcomes[usize::from(outcome.is_ok())] += 1;
-    }
-    assert!(outcomes.iter().all(|&count| count > 10_000), "{outcomes:?}");
 }

@@ -1,44 +1,57 @@
 //! A short run of each fuzz target on fixed seeds. `cargo xtask fuzz` goes on from here.
 
 use davit_tests::fuzz::{Target, Worker};
-use std::process::Command;
 
-fn passes(name: &str, seeds: &[u64]) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_fuzz"));
-    command.arg("--worker");
-    let mut worker = Worker::new(command);
-    let outcome = Target::named(name).expect("the target exists").run(&mut worker, seeds.iter().copied());
-    assert_eq!(outcome.unwrap_or_else(|error| panic!("{error}")), seeds.len() as u64);
+fn passes(name: &str, cases: u64) {
+    let (target, worker) =
+        (Target::named(name).expect("the target exists"), Worker::new(env!("CARGO_BIN_EXE_fuzz")));
+    let tally =
+        target.run(&mut [worker], 0, |tally| tally.cases == cases).unwrap_or_else(|error| panic!("{error}"));
+    assert!(tally.units > cases / 2, "{tally:?}");
 }
 
 #[test]
 fn regalloc() {
-    passes("regalloc", &Vec::from_iter(0..1000));
+    passes("regalloc", 1000);
 }
 
 #[test]
 fn ssa() {
-    passes("ssa", &Vec::from_iter(0..300));
+    passes("ssa", 300);
 }
 
 #[test]
 fn managed() {
-    passes("managed", &Vec::from_iter(0..60));
-}
-
-/// A host function fails while the callee has lent out a pinned register whose value a caller's snapshot names:
-/// first a value that the caller passed in it, and then the caller's own pinned parameter.
-#[test]
-fn traps_under_lent_pinned_registers() {
-    passes("managed", &[701_166, 904_719]);
+    passes("managed", 60);
 }
 
 #[test]
 fn wasm() {
-    passes("wasm", &Vec::from_iter(0..300));
+    passes("wasm", 300);
 }
 
 #[test]
 fn encoder() {
-    passes("encoder", &Vec::from_iter(0..150));
+    passes("encoder", 150);
+}
+
+#[test]
+fn fold() {
+    passes("fold", 4000);
+}
+
+#[test]
+fn text() {
+    passes("text", 2000);
+}
+
+#[test]
+fn builder() {
+    passes("builder", 5000);
+}
+
+#[test]
+#[ignore = "needs csmith and clang-19 with wasi-libc"]
+fn csmith() {
+    passes("csmith", 8);
 }

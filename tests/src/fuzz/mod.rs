@@ -4,8 +4,11 @@
 //! each seed, and shrinks the first that fails. Generating a case must not compile or run it,
 //! because that step also happens outside the worker.
 
+mod accepts;
+mod builder;
 mod choices;
 mod conventions;
+mod csmith;
 mod encoder;
 mod graph;
 mod managed;
@@ -13,37 +16,37 @@ mod regalloc;
 mod settings;
 mod shrink;
 mod ssa;
+mod text;
 mod wasm;
 mod worker;
 
 pub use choices::{Choices, Input, Part};
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{io, mem};
 pub use worker::{Fault, Worker, serve};
 
 /// Every target.
 pub const TARGETS: &[Target] = &[
+    Target::new("ssa", "generated SSA against the reference interpreter", ssa::generate),
+    Target::new(
+        "managed",
+        "exits, collection and generators, under stress, against the reference interpreter",
+        managed::generate,
+    ),
+    Target::new("wasm", "wasm-smith's modules against wasmi", wasm::generate),
+    Target::new("regalloc", "generated LIR against the allocation checker", regalloc::generate),
+    Target::new("encoder", "every instruction form against iced-x86", encoder::generate).counting("cases"),
+    Target::new("fold", "folding rules, on every byte and on the edges of wider types", ssa::fold::generate),
+    Target::new("text", "damaged source files, which must compile or be refused", text::generate)
+        .counting("files"),
+    Target::new("builder", "misuse of the builder, which must never panic", builder::generate),
     Target {
-        name: "ssa",
-        summary: "generated SSA against the reference interpreter",
-        generate: ssa::generate,
-    },
-    Target {
-        name: "managed",
-        summary: "exits, collection and generators, under stress, against the reference interpreter",
-        generate: managed::generate,
-    },
-    Target { name: "wasm", summary: "wasm-smith's modules against wasmi", generate: wasm::generate },
-    Target {
-        name: "regalloc",
-        summary: "generated LIR against the allocation checker",
-        generate: regalloc::generate,
-    },
-    Target {
-        name: "encoder",
-        summary: "every instruction form against iced-x86",
-        generate: encoder::generate,
+        needs_tools: true,
+        ..Target::new("csmith", "Csmith's programs as Wasm against their native checksums", csmith::generate)
+            .counting("programs")
     },
 ];
 
@@ -58,6 +61,11 @@ const SHRINK_TIME: Duration = Duration::from_secs(30);
 pub trait Case: Display {
     /// Runs the code under test, and says how it went wrong.
     fn judge(&self) -> anyhow::Result<()>;
+
+    /// How many of its target's [units](Target::unit) it has, once it has been judged.
+    fn size(&self) -> usize {
+        1
+    }
 }
 
 /// A generator of cases.
@@ -69,6 +77,19 @@ pub struct Target {
     pub summary: &'static str,
     /// Makes a case.
     pub generate: fn(&Choices) -> Box<dyn Case>,
+    /// What it counts, in the plural.
+    pub unit: &'static str,
+    /// Whether it runs other programs, and so only when it is named.
+    pub needs_tools: bool,
+}
+
+/// What has passed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// The seeds.
+    pub cases: u64,
+    /// The sum of their cases' sizes.
+    pub units: u64,
 }
 
 /// Why [`Target::run`] stopped.
@@ -104,21 +125,56 @@ impl Display for Failure {
 }
 
 impl Target {
+    const fn new(name: &'static str, summary: &'static str, generate: fn(&Choices) -> Box<dyn Case>) -> Self {
+        Self { name, summary, generate, unit: "functions", needs_tools: false }
+    }
+
+    const fn counting(self, unit: &'static str) -> Self {
+        Self { unit, ..self }
+    }
+
     /// The target called `name`.
     pub fn named(name: &str) -> Option<&'static Self> {
         TARGETS.iter().find(|target| target.name == name)
     }
 
-    /// Judges the case of each seed, and gives their number if all pass.
-    pub fn run(&self, worker: &mut Worker, seeds: impl IntoIterator<Item = u64>) -> Result<u64, Error> {
-        let mut passed = 0;
-        for seed in seeds {
-            if let Some(fault) = worker.judge(self, &Input::Seed(seed), PATIENCE)? {
-                return Err(Error::Failed(self.shrink(worker, seed, fault)));
+    /// Has `workers` share the seeds that count up from `first`, until one fails or what has passed is `enough`.
+    /// Of several that fail, the lowest is shrunk.
+    pub fn run(
+        &self,
+        workers: &mut [Worker],
+        first: u64,
+        enough: impl Fn(Tally) -> bool + Sync,
+    ) -> Result<Tally, Error> {
+        // The number of seeds taken, what has passed, and the faults by the number of their seeds.
+        let shared = Mutex::new((0, Tally::default(), BTreeMap::new()));
+        let lock = || shared.lock().expect("nothing panics under the lock");
+        let take = || {
+            let (taken, tally, faults) = &mut *lock();
+            (faults.is_empty() && !enough(*tally)).then(|| mem::replace(taken, *taken + 1))
+        };
+        let work = |worker: &mut Worker| -> io::Result<()> {
+            while let Some(number) = take() {
+                let verdict = worker.judge(self, &Input::Seed(first.wrapping_add(number)), PATIENCE)?;
+                let (_, tally, faults) = &mut *lock();
+                match verdict {
+                    Ok(size) => *tally = Tally { cases: tally.cases + 1, units: tally.units + size },
+                    Err(fault) => _ = faults.insert(number, fault),
+                }
             }
-            passed += 1;
+            Ok(())
+        };
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = workers.iter_mut().map(|worker| scope.spawn(|| work(worker))).collect();
+            threads.into_iter().try_for_each(|thread| thread.join().expect("only the children run cases"))
+        })?;
+        let (_, tally, faults) = &mut *lock();
+        match faults.pop_first() {
+            Some((number, fault)) => {
+                Err(Error::Failed(self.shrink(&mut workers[0], first.wrapping_add(number), fault)))
+            }
+            None => Ok(*tally),
         }
-        Ok(passed)
     }
 
     fn shrink(&self, worker: &mut Worker, seed: u64, mut fault: Fault) -> Failure {
@@ -136,7 +192,7 @@ impl Target {
                 return None;
             }
             let found = worker.judge(self, &Input::Record(record.to_vec()), SHRINK_PATIENCE).ok()?;
-            let alike = found.filter(|found| mem::discriminant(found) == mem::discriminant(&fault));
+            let alike = found.err().filter(|found| mem::discriminant(found) == mem::discriminant(&fault));
             Some(alike.map(|found| fault = found).is_some())
         });
         Failure { target: self.name, seed, case: generate(Input::Record(record)).1, fault }

@@ -5,6 +5,7 @@
 
 use super::{Choices, Input, Target};
 use serde::{Deserialize, Serialize};
+use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Write};
 use std::panic;
 use std::process::{Child, Command, Stdio};
@@ -28,6 +29,9 @@ pub enum Fault {
     Hang,
 }
 
+/// The size of a case that passes, or its fault.
+type Verdict = Result<u64, Fault>;
+
 /// The child's side: answers the requests on standard input until it closes.
 pub fn serve() -> io::Result<()> {
     static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
@@ -36,11 +40,13 @@ pub fn serve() -> io::Result<()> {
     for line in io::stdin().lines() {
         let (name, input): (String, Input) = serde_json::from_str(&line?)?;
         let target = Target::named(&name).ok_or_else(|| io::Error::other(format!("no target `{name}`")))?;
-        let fault = match panic::catch_unwind(|| (target.generate)(&Choices::new(input)).judge()) {
-            Ok(verdict) => verdict.err().map(|error| Fault::Wrong(format!("{error:#}"))),
-            Err(_) => Some(Fault::Panic(last_panic().clone())),
+        let judge = || {
+            let case = (target.generate)(&Choices::new(input));
+            case.judge().map(|()| case.size() as u64).map_err(|error| Fault::Wrong(format!("{error:#}")))
         };
-        writeln!(io::stdout(), "{}", serde_json::to_string(&fault)?)?;
+        let verdict: Verdict =
+            panic::catch_unwind(judge).unwrap_or_else(|_| Err(Fault::Panic(last_panic().clone())));
+        writeln!(io::stdout(), "{}", serde_json::to_string(&verdict)?)?;
     }
     Ok(())
 }
@@ -57,27 +63,28 @@ struct Running {
 }
 
 impl Worker {
-    /// A worker whose children are started by `command`, which must run [`serve`].
-    pub fn new(mut command: Command) -> Self {
-        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+    /// A worker whose children are `program`, which must run [`serve`] if it is given `--worker`.
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        let mut command = Command::new(program);
+        command.arg("--worker").stdin(Stdio::piped()).stdout(Stdio::piped());
         Self { command, running: None }
     }
 
-    /// The fault of the case that `target` makes from `input`, if it has one.
-    pub fn judge(&mut self, target: &Target, input: &Input, patience: Duration) -> io::Result<Option<Fault>> {
+    /// Judges the case that `target` makes from `input`.
+    pub fn judge(&mut self, target: &Target, input: &Input, patience: Duration) -> io::Result<Verdict> {
         let mut running = self.running.take().map_or_else(|| self.start(), Ok)?;
         let request = serde_json::to_string(&(target.name, input))? + "\n";
         running.child.stdin.as_mut().expect("the input is piped").write_all(request.as_bytes())?;
         match running.replies.recv_timeout(patience) {
             Ok(reply) => {
-                let fault: Option<Fault> = serde_json::from_str(&reply?)?;
+                let verdict: Verdict = serde_json::from_str(&reply?)?;
                 // A panic may have poisoned what the next case would use.
-                self.running = (!matches!(fault, Some(Fault::Panic(_)))).then_some(running);
-                Ok(fault)
+                self.running = (!matches!(verdict, Err(Fault::Panic(_)))).then_some(running);
+                Ok(verdict)
             }
-            Err(mpsc::RecvTimeoutError::Timeout) => Ok(Some(Fault::Hang)),
+            Err(mpsc::RecvTimeoutError::Timeout) => Ok(Err(Fault::Hang)),
             Err(mpsc::RecvTimeoutError::Disconnected) => {
-                Ok(Some(Fault::Crash(running.child.wait()?.to_string())))
+                Ok(Err(Fault::Crash(running.child.wait()?.to_string())))
             }
         }
     }

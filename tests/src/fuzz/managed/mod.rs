@@ -63,6 +63,10 @@ impl Case for Pair {
         let [subject, model] = self.0.as_ref().map_err(Clone::clone)?;
         judge::judge(subject, model)
     }
+
+    fn size(&self) -> usize {
+        self.0.as_ref().map_or(0, |[subject, _]| subject.module.functions.len())
+    }
 }
 
 impl fmt::Display for Pair {

@@ -124,7 +124,7 @@ impl Filler<'_> {
             let value = make(w, c);
             w.offer(value);
         }
-        let statements: [(usize, Statement); 16] = [
+        let statements: [(usize, Statement); _] = [
             (24, |w, c| offer(w, c, |w, c| w.integer(c, c.pick(&INTS), 3))),
             (6, |w, c| offer(w, c, Writer::float)),
             (8, |w, c| offer(w, c, Writer::conversion)),
@@ -132,6 +132,7 @@ impl Filler<'_> {
             (3, |w, c| offer(w, c, Writer::flagged)),
             (6, |w, c| offer(w, c, Writer::choice)),
             (2, |w, c| offer(w, c, Writer::repetition)),
+            (2, |w, c| offer(w, c, Writer::tagging)),
             (10, |w, c| offer(w, c, Writer::load)),
             (9, |w, c| w.store(c)),
             (4, |w, c| w.update(c)),

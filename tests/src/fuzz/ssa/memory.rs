@@ -188,13 +188,12 @@ impl Writer<'_> {
         let (address, offset) = (self.base(), CLASSES[class]);
         let shared =
             Place { address, offset, room, class: AliasClass(class as u8 + 1), writable: true, faults };
+        let (data, base) = self.environment.memory.expect("there is memory to access");
         let private = |address, offset, class| Place { address, offset, class: AliasClass(class), ..shared };
         let place = match (c.below(12), c.any(self.stack_regions.iter().copied()), self.cursor) {
             _ if faults => return (shared, REGION - 1),
-            (1, ..) => Place { address: self.constant(Type::Ptr, self.environment.base), ..shared },
-            (2, ..) if c.one_in(3) => {
-                Place { address: self.emit(Node::volatile_pointer(self.environment.base)), ..shared }
-            }
+            (1, ..) => Place { address: self.constant(Type::Ptr, base), ..shared },
+            (2, ..) if c.one_in(3) => Place { address: self.emit(Node::volatile_pointer(base)), ..shared },
             (3, ..) => private(Value::new(1), 0, 0),
             (4 | 5, Some((slot, offset)), _) => private(slot, offset, 4),
             (6 | 7, _, Some(cursor)) if room <= REGION / 2 => {
@@ -202,7 +201,7 @@ impl Writer<'_> {
             }
             (8, ..) if !writes => Place { writable: false, ..private(address, INVARIANT, 5) },
             (9, ..) if !writes => {
-                Place { writable: false, ..private(self.emit(Node::data_addr(self.environment.data)), 0, 6) }
+                Place { writable: false, ..private(self.emit(Node::data_addr(data)), 0, 6) }
             }
             (10, ..) => {
                 let (cond, other) = (self.data(c, Type::I32), self.displace(address, offset.into()));

@@ -9,11 +9,13 @@ mod arena;
 mod arithmetic;
 mod calls;
 mod control;
+pub(super) mod fold;
 mod judge;
 mod memory;
 mod module;
 mod native;
 mod rebuild;
+mod tagging;
 mod writer;
 
 use super::{Case, Choices};
@@ -44,6 +46,10 @@ struct Program {
 impl Case for Program {
     fn judge(&self) -> anyhow::Result<()> {
         judge::judge(self)
+    }
+
+    fn size(&self) -> usize {
+        self.plain.functions.len()
     }
 }
 

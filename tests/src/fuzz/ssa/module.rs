@@ -31,8 +31,12 @@ pub(super) fn generate(c: &Choices) -> Program {
     let ids: Vec<_> = functions.iter().enumerate().map(declare).collect();
 
     let decls = Arc::new(decls);
-    let mut environment =
-        Environment { decls: decls.clone(), data, base, callees: imports, risky: c.one_in(4) };
+    let mut environment = Environment {
+        decls: decls.clone(),
+        memory: Some((data, base)),
+        callees: imports,
+        risky: c.one_in(4),
+    };
     let plain = text::Module { decls, functions: Vec::new() };
     let mut program = Program {
         plain,

@@ -17,11 +17,16 @@ impl Source for Program {
     fn build(&self, id: FuncId, b: &mut Builder) -> Result<(), SourceError> {
         let mut functions = self.plain.functions.iter().zip(&self.variables);
         let (func, slots) = functions.find(|(func, _)| func.id == id).ok_or("the function has no body")?;
-        let variables = slots.iter().map(|&slot| (slot, None)).collect();
-        let blocks = HashMap::from([(func.layout[0], b.current_block())]);
-        Copier { func, b, variables, values: HashMap::new(), blocks }.run();
+        repeat(func, slots, b);
         Ok(())
     }
+}
+
+/// Repeats `func` in `b`, with variables for `slots`.
+pub fn repeat(func: &Function, slots: &[Slot], b: &mut Builder) {
+    let variables = slots.iter().map(|&slot| (slot, None)).collect();
+    let blocks = HashMap::from([(func.layout[0], b.current_block())]);
+    Copier { func, b, variables, values: HashMap::new(), blocks }.run();
 }
 
 struct Copier<'a> {
@@ -113,6 +118,21 @@ impl Copier<'_> {
             (op, Shape::Binary(_) | Shape::Shift) => b.binary(op, x[0], x[1]),
             (op, Shape::Convert(..)) => b.convert(op, node.ty, x[0]),
             (op, Shape::Flagged) => return <[_; 2]>::from(b.flagged(op, x[0], x[1])).to_vec(),
+            (op, Shape::Tagging(_)) => {
+                let [second, third] =
+                    [1, 2].map(|i| x.get(i).and_then(|&x| b.func().constant(x)).unwrap_or(0));
+                let ints = |ty| IntTag { ty, shift: second as u8, tag: Tag { mask: 0, bits: third } };
+                let floats = FloatTag { offset: second, limit: third };
+                match op {
+                    Box => b.box_int(ints(b.type_of(x[0])), x[0]),
+                    Unbox => b.unbox_int(ints(node.ty), x[0]),
+                    HasTag => b.has_tag(Tag { mask: second, bits: third }, x[0]),
+                    BoxFloat => b.box_float(floats, x[0]),
+                    UnboxFloat => b.unbox_float(floats, x[0]),
+                    IsFloat => b.is_float(floats, x[0]),
+                    _ => b.untag(Tag { mask: !second, bits: 0 }, x[0]),
+                }
+            }
             (Icmp, _) => b.icmp(node.int_cond(), x[0], x[1]),
             (Fcmp, _) => b.fcmp(node.float_cond(), x[0], x[1]),
             (Select, _) => b.select(x[0], x[1], x[2]),

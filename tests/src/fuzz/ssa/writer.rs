@@ -24,10 +24,8 @@ pub struct Callee {
 /// What the functions of a module have in common.
 pub struct Environment {
     pub decls: Arc<Declarations>,
-    /// A region of constant bytes.
-    pub data: DataId,
-    /// The arena's base.
-    pub base: u64,
+    /// A region of constant bytes and the arena's base, if code may touch memory.
+    pub memory: Option<(DataId, u64)>,
     pub callees: Vec<Callee>,
     /// Whether code may take the chance of a trap.
     pub risky: bool,
@@ -151,7 +149,10 @@ impl<'a> Writer<'a> {
         match (c.below(12), self.in_scope(c, ty)) {
             (0..=7, Some(known)) => known,
             (0 | 8, _) => self.constant(ty, constant_bits(c, ty)),
-            (1..=3 | 9, _) if !self.scope.data.is_empty() => {
+            (way, _)
+                if matches!(way, 1..=3 | 9) && !self.scope.data.is_empty()
+                    || self.environment.memory.is_none() =>
+            {
                 let other = c.pick(&self.scope.data);
                 self.cast(other, ty, c.pick(&[Opcode::ZExt, Opcode::SExt]))
             }

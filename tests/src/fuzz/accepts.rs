@@ -1,0 +1,36 @@
+//! What the targets that make odd input ask of the compiler: code, or a refusal that is the input's fault.
+
+use super::settings;
+use anyhow::{Context, Result};
+use davit_ir_core::text::Module;
+use davit_jit_runtime::{Error, FunctionList, Imports, Jit};
+
+/// Compiles `module`, which has passed the verifier, in every setting. Nothing is run.
+pub(super) fn compile(module: Module) -> Result<()> {
+    thread_local! {
+        static ENGINES: Vec<(String, Jit)> = settings::all()
+            .map(|(name, options)| (name, Jit::with_options(options).expect("the settings suit this machine")))
+            .collect();
+    }
+    let source = FunctionList::new(module.decls, module.functions);
+    let attempt = |(name, jit): &(String, Jit)| match jit
+        .compile_module_with(&source, Imports::new().allow_missing())
+    {
+        Err(error) if !is_refusal(&error) => Err(error).context(name.clone()),
+        _ => Ok(()),
+    };
+    ENGINES.with(|engines| engines.iter().try_for_each(attempt))
+}
+
+/// What valid IR can ask for that the target cannot do.
+fn is_refusal(error: &Error) -> bool {
+    const CAUSES: [&str; 6] = [
+        "has no body",
+        "convention",
+        "arguments in registers",
+        "generator",
+        "raw pointer",
+        "stack frame is over",
+    ];
+    !matches!(error, Error::Pass { .. }) && CAUSES.iter().any(|cause| error.to_string().contains(cause))
+}
