@@ -81,6 +81,9 @@ impl Edge<'_> {
 
     fn constant(&self, value: Value) -> Option<u64> {
         let Some(node) = self.computed(value) else { return self.func.constant(self.passed(value)) };
+        if node.op.is_vector() {
+            return None;
+        }
         let mut bits = [0; 3];
         for (bits, &operand) in bits.iter_mut().zip(node.inline_operands()) {
             *bits = self.constant(operand)?;

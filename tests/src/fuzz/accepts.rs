@@ -24,11 +24,12 @@ pub(super) fn compile(module: Module) -> Result<()> {
 
 /// What valid IR can ask for that the target cannot do.
 fn is_refusal(error: &Error) -> bool {
-    const CAUSES: [&str; 6] = [
+    const CAUSES: [&str; 7] = [
         "has no body",
         "convention",
         "arguments in registers",
         "generator",
+        "a tail call",
         "raw pointer",
         "stack frame is over",
     ];

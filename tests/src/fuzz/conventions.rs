@@ -24,5 +24,6 @@ pub(super) fn generate(c: &Choices, frame_pointers: bool) -> Convention {
             some(&[RBX, R12, R13, R14, R15], c.below(6)).into_iter().collect::<RegSet>() | RBP;
         (convention.callee_pops, convention.foreign) = (c.one_in(2), false);
     }
+    convention.repins = c.one_in(4);
     convention.with_pinned(&pinned)
 }

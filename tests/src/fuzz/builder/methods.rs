@@ -30,8 +30,12 @@ pub fn conclude(b: &mut Builder, a: &Arguments<'_>) {
 }
 
 fn compute(b: &mut Builder, a: &Arguments<'_>) {
-    let (c, op) =
-        (&a.c, a.opcode(|shape| !matches!(shape, Shape::Fixed(_) | Shape::List | Shape::Tagging(_))));
+    let (c, op) = (
+        &a.c,
+        a.opcode(|shape| {
+            !matches!(shape, Shape::Fixed(_) | Shape::List | Shape::Tagging(_) | Shape::Atomic(_))
+        }),
+    );
     let (any, int, float) = (a.ty(Any), a.ty(Int), a.ty(Float));
     let typed = |class| {
         a.value(if class == Int {
@@ -53,6 +57,23 @@ fn compute(b: &mut Builder, a: &Arguments<'_>) {
         (_, Shape::Unary(class)) => call!(b, a, unary(op, typed(class))),
         (_, Shape::Binary(class)) => call!(b, a, binary(op, typed(class), typed(class))),
         (_, Shape::Flagged) => call!(b, a, flagged(op, typed(Int), typed(Int))).0,
+        (_, Shape::Widening) => call!(b, a, widening(op, typed(Int), typed(Int))).0,
+        (_, Shape::Carrying) => call!(b, a, carrying(op, typed(Int), typed(Int), a.value(I32))).0,
+        (_, Shape::Ternary) => call!(b, a, fma(typed(Float), typed(Float), typed(Float))),
+        (_, Shape::Vector(form, lanes)) => {
+            let lane = a.mostly(&Vec::from_iter(lanes.iter()), &[any, Void]);
+            let index = a.mostly(&[0, lane.lane_count() as u8 - 1], &[lane.lane_count() as u8, 255]);
+            let types: Vec<_> = (0..form.arity().into()).map(|index| form.operand(index, lane)).collect();
+            match op {
+                Opcode::VExtract => call!(b, a, vextract(lane, index, a.value(V128))),
+                Opcode::VInsert => call!(b, a, vinsert(index, a.value(V128), a.value(lane))),
+                Opcode::VIcmp => call!(b, a, vicmp(c.pick(IntCond::ALL), lane, a.value(V128), a.value(V128))),
+                Opcode::VFcmp => {
+                    call!(b, a, vfcmp(c.pick(FloatCond::ALL), lane, a.value(V128), a.value(V128)))
+                }
+                _ => call!(b, a, vector(op, lane, &a.values(&types))),
+            }
+        }
         (_, Shape::Convert(from, to, width)) => {
             let (from, to) = match (width, from) {
                 (Width::Wider, _) => {
@@ -83,15 +104,32 @@ fn compute(b: &mut Builder, a: &Arguments<'_>) {
 fn access(b: &mut Builder, a: &Arguments<'_>) {
     let (c, ty) = (&a.c, a.ty(Any));
     let size = a.mostly(&[8, 0, 3, 5000, 1 << 29], &[u32::MAX, 1 << 30]);
-    match c.below(13) {
+    let (int, flags) = (
+        a.ty(Int),
+        a.mostly(&[MemFlags::empty(), MemFlags::TRAPS], &[MemFlags::from_bits_retain(c.bits() as u8)]),
+    );
+    match c.below(18) {
         0..3 => _ = call!(b, a, load_with(ty, a.access(ty), a.address(), a.offset())),
         3..6 => call!(b, a, store_with(a.access(ty), a.address(), a.offset(), a.value(ty))),
         6 => call!(b, a, mem_copy(a.value(Ptr), a.value(Ptr), a.value(I64))),
         7 => call!(b, a, mem_fill(a.value(Ptr), a.of(Int), a.value(I64))),
-        8 => _ = call!(b, a, stack_slot(size, a.mostly(&[1, 8, 16], &[0, 3, 32, u32::MAX]))),
+        8 => {
+            _ = call!(b, a, stack_slot(size, a.mostly(&[1, 8, 16, 64, 1 << 16], &[0, 3, 1 << 17, u32::MAX])))
+        }
         9 => _ = call!(b, a, traced_slot(a.mostly(&[1, 0, 700], &[u32::MAX]))),
         10 => _ = call!(b, a, data_addr(a.entity(1))),
         11 => _ = call!(b, a, volatile_pointer(c.boundary() as usize)),
+        12 => _ = call!(b, a, atomic_load(int, flags, a.address())),
+        13 => call!(b, a, atomic_store(flags, a.address(), a.value(int))),
+        14 => {
+            _ = call!(
+                b,
+                a,
+                atomic_update(a.opcode(|shape| shape == Shape::Atomic(2)), flags, a.address(), a.value(int))
+            )
+        }
+        15 => _ = call!(b, a, atomic_cas(flags, a.address(), a.value(int), a.value(int))),
+        16 => call!(b, a, fence()),
         _ => call!(b, a, trap_if(a.of(Int), a.trap_code())),
     }
 }
@@ -228,7 +266,12 @@ fn branch(b: &mut Builder, a: &Arguments<'_>) {
                 switch(a.of(Int), (a.target(), a.hint()), Vec::from_iter((0..c.below(7) as u64).map(case)))
             );
         }
-        6 => call!(b, a, trap(a.trap_code())),
+        6 if c.one_in(2) => call!(b, a, trap(a.trap_code())),
+        6 if c.one_in(2) => call!(b, a, tail_call(a.function("vector"), &a.values(&[Ptr, I64]))),
+        6 => {
+            let (_, sig, args) = a.callee();
+            call!(b, a, tail_call_indirect(sig, a.value(Ptr), &args));
+        }
         _ => {
             let (ty, value) = (a.ty(Any), a.of(Any));
             call!(b, a, jump(next));

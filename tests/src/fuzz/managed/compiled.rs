@@ -161,7 +161,7 @@ fn running() -> Module {
 
 fn call(id: FuncId, mut words: Vec<u64>) -> Result<Vec<u64>, Trap> {
     let func = running().func(id).expect("the function is local");
-    let results = func.signature().results.len();
+    let results = func.signature().result_words();
     words.resize(words.len().max(results), 0);
     // SAFETY: generated code touches only the heap and its own slots, which nothing borrows meanwhile.
     unsafe { func.call(&mut words) }?;
@@ -173,7 +173,7 @@ fn code(trap: Trap) -> TrapCode {
 }
 
 fn host_function(jit: &Jit, host: Host, signature: Signature) -> Result<Func, Error> {
-    let (own, params) = (signature.clone(), signature.params.len());
+    let (own, params) = (signature.clone(), signature.param_words());
     if !host.collects() {
         let plain = move |words: &mut [u64]| {
             let results = serve(host, &own, words[..params].to_vec(), None)?;

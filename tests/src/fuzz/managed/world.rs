@@ -98,7 +98,9 @@ impl World {
     /// Ends the run, and gives its events. The last are the outcome and the objects that can be reached.
     pub fn finish(&mut self, outcome: Outcome, types: &[Type]) -> Result<Vec<String>> {
         let mut reached = self.globals.to_vec();
-        reached.extend(outcome.iter().flatten().zip(types).filter(|x| *x.1 == Type::Ref).map(|x| *x.0));
+        reached.extend(
+            outcome.iter().flatten().zip(Type::words(types)).filter(|x| x.1 == Type::Ref).map(|x| *x.0),
+        );
         self.abandoned.sort();
         self.events.push(match outcome {
             Ok(results) => format!("returns {}", self.show(&results, types, false)),
@@ -122,7 +124,7 @@ impl World {
     pub fn collect(&mut self, roots: Roots<'_>, words: &mut [u64], types: &[Type]) {
         self.heap.collect(&mut |visit| {
             roots(visit);
-            let own = words.iter_mut().zip(types).filter(|x| *x.1 == Type::Ref).map(|x| x.0);
+            let own = words.iter_mut().zip(Type::words(types)).filter(|x| x.1 == Type::Ref).map(|x| x.0);
             own.chain(&mut self.globals).for_each(visit);
         });
     }
@@ -137,16 +139,16 @@ impl World {
     /// Values of `types` that depend on `seed`. References are objects.
     pub fn invent(&self, types: &[Type], seed: u64) -> Vec<u64> {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut value = |&ty: &Type| match ty {
+        let mut value = |ty: Type| match ty {
             Type::Ref => self.globals[random.usize(..GLOBALS)],
             _ => (random.u64(..) >> random.choice([0, 0, 40, 61]).unwrap_or(0)) & ty.mask(),
         };
-        types.iter().map(&mut value).collect()
+        Type::words(types).map(&mut value).collect()
     }
 
     /// `words` as text, and if `in_full`, with what their objects hold.
     pub fn show(&self, words: &[u64], types: &[Type], in_full: bool) -> String {
-        let show = |(&word, &ty): (&u64, &Type)| match ty {
+        let show = |(&word, ty): (&u64, Type)| match ty {
             Type::Ref if in_full && self.heap.is_object(word) => {
                 self.heap.name(word) + &self.heap.contents(word)
             }
@@ -154,7 +156,7 @@ impl World {
             Type::Ptr => self.heap.name_pointer(word),
             _ => format!("{word:x}:{ty}"),
         };
-        words.iter().zip(types).map(show).collect::<Vec<_>>().join(", ")
+        words.iter().zip(Type::words(types)).map(show).collect::<Vec<_>>().join(", ")
     }
 
     /// The frames of `deopt` as text. Objects are spelled out, so that their numbering does not matter.

@@ -27,7 +27,7 @@ pub enum Kind {
 
 impl Kind {
     /// Those that calls pass, each as often as it should come up.
-    pub const PASSED: [Self; 12] = {
+    pub const PASSED: [Self; 13] = {
         use Kind::*;
         [
             Object,
@@ -42,6 +42,7 @@ impl Kind {
             Plain(I8),
             Plain(F64),
             Plain(F32),
+            Plain(V128),
         ]
     };
 
@@ -125,6 +126,9 @@ impl Writer<'_> {
                 let (base, offset) = (self.b.param(c.pick(&[1, 1, 0])), self.int(c.pick(&DATA).into()));
                 self.b.ptr_add(base, offset)
             }
+            (_, Kind::Plain(V128)) => {
+                self.b.vconst(u128::from(c.boundary()) << 64 | u128::from(c.boundary()))
+            }
             (_, Kind::Plain(ty)) => self.b.constant(ty, c.boundary()),
         }
     }
@@ -177,6 +181,18 @@ impl Writer<'_> {
                 self.b.box_int(ints, int)
             }
             (Kind::Interior, _) => self.interior(c, object),
+            (Kind::Plain(V128), 2) => {
+                let ty = c.pick(&INTS);
+                let lane = self.value(c, Kind::Plain(ty));
+                self.b.vinsert(c.below(ty.lane_count() as usize) as u8, x, lane)
+            }
+            (Kind::Plain(V128), _) => {
+                self.b.vector(c.pick(&[Opcode::VAdd, Opcode::VSub]), c.pick(&INTS), &[x, y])
+            }
+            (Kind::Plain(ty), 2) if c.one_in(4) => {
+                let vector = self.value(c, Kind::Plain(V128));
+                self.b.vextract(ty, c.below(ty.lane_count() as usize) as u8, vector)
+            }
             (Kind::Plain(ty), 2) => {
                 let (access, address, offset) = self.data(c, ty, object);
                 self.b.load_with(ty, access, address, offset)

@@ -11,7 +11,7 @@ fn opcode(c: &Choices, wanted: impl Fn(Shape) -> bool) -> Opcode {
 
 /// Any type, mostly an integer.
 pub fn any_type(c: &Choices) -> Type {
-    c.pick(if c.one_in(2) { &Type::SCALARS } else { &INTS })
+    c.pick(if c.one_in(2) { &Type::ALL } else { &INTS })
 }
 
 impl Writer<'_> {
@@ -104,7 +104,7 @@ impl Writer<'_> {
     }
 
     /// A shift count for a `ty`, of any integer type.
-    fn count(&mut self, c: &Choices, ty: Type) -> Value {
+    pub fn count(&mut self, c: &Choices, ty: Type) -> Value {
         let (own, width) = (if c.one_in(3) { c.pick(&INTS) } else { ty }, u64::from(ty.bits()));
         if !c.one_in(2) {
             return self.constant(own, c.pick(&[c.below(70) as u64, 0, 1, 3, width - 1, width]));
@@ -127,7 +127,7 @@ impl Writer<'_> {
     /// An integer to branch or select on.
     pub fn condition(&mut self, c: &Choices) -> Value {
         let ty = c.pick(&INTS);
-        let value = match c.weighted(&[(4, 0), (2, 1), (3, 2), (1, 3), (1, 4), (2, 5)]) {
+        let value = match c.weighted(&[(4, 0), (2, 1), (3, 2), (1, 3), (1, 4), (2, 5), (1, 6)]) {
             0 => {
                 let ty = if c.one_in(10) { c.pick(&[Type::Ptr, Type::Ref]) } else { ty };
                 let (x, y) = (self.data(c, ty), self.data_or_constant(c, ty));
@@ -145,6 +145,8 @@ impl Writer<'_> {
                 self.compare_with(cond, x, c.pick(&[0, 0, 0, 1, !0, c.boundary()]))
             }
             3 => self.flagged(c),
+            6 if c.one_in(2) => self.reduction(c),
+            6 => self.carries(c),
             4 => {
                 let x = self.data(c, ty);
                 if c.one_in(2) { self.with(And, x, c.pick(&[1, 1 << c.below(64), c.boundary()])) } else { x }
@@ -180,10 +182,10 @@ impl Writer<'_> {
         let (yes, no) = (self.data_or_constant(c, ty), self.data_or_constant(c, ty));
         let cond = match c.below(4) {
             0 if ty.is_float() => self.emit(Node::fcmp(c.pick(FloatCond::ALL), yes, no)),
-            0 => self.emit(Node::icmp(c.pick(IntCond::ALL), no, yes)),
+            0 if ty != Type::V128 => self.emit(Node::icmp(c.pick(IntCond::ALL), no, yes)),
             _ => self.condition(c),
         };
-        let op = if c.one_in(5) && !ty.is_float() { SelectGuard } else { Select };
+        let op = if c.one_in(5) && !ty.is_float_or_vector() { SelectGuard } else { Select };
         self.emit(Node::ternary(op, ty, [cond, yes, no]))
     }
 
@@ -192,10 +194,15 @@ impl Writer<'_> {
         let ty = c.pick(&FLOATS);
         let (mut x, mut exact) = (self.data(c, ty), true);
         for _ in 0..=c.below(3) {
-            let op =
-                opcode(c, |shape| matches!(shape, Shape::Unary(Class::Float) | Shape::Binary(Class::Float)));
+            let op = opcode(c, |shape| {
+                matches!(shape, Shape::Unary(Class::Float) | Shape::Binary(Class::Float) | Shape::Ternary)
+            });
             x = if op.shape() == Shape::Unary(Class::Float) {
                 self.emit(Node::unary(op, ty, x))
+            } else if op.shape() == Shape::Ternary {
+                let mut operands = [x, self.data_or_constant(c, ty), self.data_or_constant(c, ty)];
+                operands.rotate_left(c.below(3));
+                self.emit(Node::ternary(op, ty, operands))
             } else {
                 let y = self.data_or_constant(c, ty);
                 // `fcopysign` would reveal the sign of an unspecified NaN.

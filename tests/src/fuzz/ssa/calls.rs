@@ -1,9 +1,9 @@
-//! Generates calls: direct, indirect and through a method table, of earlier functions and of imports.
+//! Generates calls: direct, indirect, in tail position and through a method table, of earlier functions and of imports.
 
 use super::arena::{METHODS, TABLE_POINTER};
 use super::writer::Writer;
 use crate::fuzz::Choices;
-use davit_ir_core::{Access, CallFlags, Node, Type};
+use davit_ir_core::{Access, CallFlags, EntityRef, Function, Node, Type, Value};
 
 /// No call is made that could run more instructions than this, counting the loops around it.
 const BUDGET: usize = 20_000;
@@ -44,5 +44,35 @@ impl Writer<'_> {
         let call = self.emit(node.with_call_effects((CallFlags::NO_COLLECT | manner).into()));
         self.cost += callee.cost * self.weight;
         self.func.results(call).filter(|_| !c.one_in(8)).for_each(|result| self.offer(result));
+    }
+
+    /// A tail call, if there is a callee for which the convention allows one.
+    pub fn tail_call(&mut self, c: &Choices) -> Option<Node> {
+        let (environment, own) = (self.environment, self.func.signature().clone());
+        let convention = &environment.conventions[usize::from(own.conv.0)];
+        let callee = c.any(environment.callees.iter().filter(|callee| {
+            let signature = environment.decls.signature_of(callee.id);
+            let fits = || {
+                let (ours, theirs) = (convention.places(&own), convention.places(signature));
+                convention.callee_pops
+                    || theirs.param_bytes <= ours.param_bytes && theirs.results == ours.results
+            };
+            callee.pointers
+                && callee.cost <= BUDGET
+                && (signature.conv, &signature.results) == (own.conv, &own.results)
+                && fits()
+        }))?;
+        let unchanged = if convention.repins { 2 } else { convention.pinned.len().max(2) };
+        let mut args: Vec<_> = (0..unchanged).map(Value::new).collect();
+        for &ty in &environment.decls.signature_of(callee.id).params[unchanged..] {
+            args.push(self.existing(c, ty));
+        }
+        self.cost += callee.cost;
+        Some(Function::tail_call_node(if c.one_in(3) {
+            let target = self.emit(Node::func_addr(callee.id));
+            self.func.call_indirect_node(environment.decls.functions[callee.id].sig, target, &args)
+        } else {
+            self.func.call_node(callee.id, &args)
+        }))
     }
 }

@@ -28,10 +28,11 @@ pub fn function(c: &Choices, environment: &Environment, id: FuncId) -> Written {
     let [shape, locals, memory] = c.split();
     let graph = Graph::generate(&shape, c.pick(&[1, 1, 3, 8, 20, 40]));
     let (length, phis) = (c.pick(&[1, 3, 8, 24]), c.pick(&[0, 0, 2, 8]));
+    let vectors = c.pick(&[1, 1, 30, 150]);
     let mut w = Writer::new(environment, id);
     let (checksum, fuel) = (w.variable(Type::I64), (!graph.structured).then(|| w.variable(Type::I32)));
     for c in locals.parts(c.pick(&[0, 2, 6, 24])) {
-        let local = w.variable(any_type(&c));
+        let local = w.variable(if c.below(200) < vectors { Type::V128 } else { any_type(&c) });
         w.locals.push(local);
         if !c.one_in(4) {
             let value = w.data(&c, local.ty);
@@ -42,7 +43,8 @@ pub fn function(c: &Choices, environment: &Environment, id: FuncId) -> Written {
     let preheaders = graph.nodes.iter().enumerate().filter(|(_, node)| node.duty == Duty::Prepare);
     let loops =
         preheaders.map(|(index, node)| (index, Counter::new(&mut w, &node.choices, &graph))).collect();
-    let mut filler = Filler { w, graph: &graph, checksum, fuel, loops, scopes: Vec::new(), phis: Vec::new() };
+    let mut filler =
+        Filler { w, graph: &graph, checksum, fuel, vectors, loops, scopes: Vec::new(), phis: Vec::new() };
     (0..graph.nodes.len()).for_each(|index| filler.block(index, length, phis));
     filler.complete_phis();
     let Writer { func, variables, cost, .. } = filler.w;
@@ -78,6 +80,8 @@ struct Filler<'a> {
     checksum: Variable,
     /// Counts the visits to blocks with stray backward edges.
     fuel: Option<Variable>,
+    /// The weight of vector operations among statements.
+    vectors: usize,
     /// By preheader.
     loops: HashMap<usize, Counter>,
     /// What is available at the end of each block so far.
@@ -133,7 +137,11 @@ impl Filler<'_> {
             (6, |w, c| offer(w, c, Writer::choice)),
             (2, |w, c| offer(w, c, Writer::repetition)),
             (2, |w, c| offer(w, c, Writer::tagging)),
-            (10, |w, c| offer(w, c, Writer::load)),
+            (10, |w, c| offer(w, c, |w, c| w.load(c, any_type(c)))),
+            (self.vectors, |w, c| offer(w, c, |w, c| w.vector(c, 2))),
+            (2, |w, c| offer(w, c, Writer::carries)),
+            (2, |w, c| offer(w, c, Writer::widening)),
+            (3, |w, c| w.atomic(c)),
             (9, |w, c| w.store(c)),
             (4, |w, c| w.update(c)),
             (2, |w, c| w.copy_or_fill(c)),
@@ -243,6 +251,9 @@ impl Filler<'_> {
         w.emit(Node::store(access, w.base(), offset, total));
         if w.dares(c) {
             return Node::trap(trap_code(c));
+        }
+        if let Some(call) = c.one_in(2).then(|| w.tail_call(c)).flatten() {
+            return call;
         }
         let results = w.func.signature().results.clone();
         let results: Vec<_> = results.into_iter().map(|ty| w.data(c, ty)).collect();

@@ -30,11 +30,29 @@ pub fn generate(c: &Choices) -> Box<dyn Case> {
     };
     let mut decls = Declarations::default();
     let id = decls.function("f", Signature::new([ty; 2], [Type::I64]));
-    let environment = Environment { decls: Arc::new(decls), memory: None, callees: Vec::new(), risky: true };
+    let environment = Environment {
+        decls: Arc::new(decls),
+        memory: None,
+        callees: Vec::new(),
+        conventions: Vec::new(),
+        risky: true,
+    };
     let mut w = Writer::new(&environment, id);
     w.scope.data = vec![Value::new(1), Value::new(0)];
     for c in c.parts(c.pick(&[1, 2, 5])) {
-        let value = match c.weighted(&[(8, 0), (2, 1), (2, 2), (1, 3), (1, 4), (1, 5), (2, 6), (3, 7)]) {
+        let value = match c.weighted(&[
+            (8, 0),
+            (2, 1),
+            (2, 2),
+            (1, 3),
+            (1, 4),
+            (1, 5),
+            (2, 6),
+            (2, 7),
+            (1, 8),
+            (1, 9),
+            (3, 10),
+        ]) {
             0 => w.integer(&c, ty, 3),
             1 => w.condition(&c),
             2 => w.choice(&c),
@@ -42,6 +60,9 @@ pub fn generate(c: &Choices) -> Box<dyn Case> {
             4 => w.flagged(&c),
             5 => w.float(&c),
             6 => w.tagging(&c),
+            7 => w.vector(&c, 2),
+            8 => w.carries(&c),
+            9 => w.widening(&c),
             _ => {
                 // What follows knows that the condition is false.
                 let cond = w.condition(&c);

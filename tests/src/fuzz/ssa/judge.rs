@@ -68,7 +68,7 @@ fn engine(program: &Program, mut options: Options) -> Result<(Jit, Imports)> {
             continue;
         }
         let signature = decls[decl.sig].clone();
-        let (params, results) = (signature.params.len(), signature.results.clone());
+        let (params, results) = (signature.param_words(), signature.results.clone());
         let host = move |words: &mut [u64]| {
             let results = native::scramble(data_of(&words[..params]), &results);
             words[..results.len()].copy_from_slice(&results);
@@ -118,7 +118,7 @@ impl Judge<'_> {
         let module = jit.compile_module_with(source, imports)?;
         self.compare(|id, args| {
             let func = module.func(id).context("a local function is missing")?;
-            let (mut words, count) = (args.to_vec(), func.signature().results.len());
+            let (mut words, count) = (args.to_vec(), func.signature().result_words());
             words.resize(args.len().max(count), 0);
             // SAFETY: as for interpreting, and it calls only this module's functions and imports.
             match unsafe { func.call(&mut words) } {

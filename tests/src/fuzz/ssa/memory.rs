@@ -9,7 +9,7 @@ use super::arithmetic::any_type;
 use super::writer::{INTS, Writer};
 use crate::fuzz::Choices;
 use davit_ir_core::Opcode::*;
-use davit_ir_core::{Access, AliasClass, EntityRef, MemFlags, Node, SlotData, Type, Value};
+use davit_ir_core::{Access, AliasClass, EntityRef, MemFlags, Node, Opcode, Shape, SlotData, Type, Value};
 
 /// Some bytes that code may access.
 #[derive(Clone, Copy)]
@@ -30,13 +30,16 @@ impl Writer<'_> {
         for c in c.parts(c.pick(&[0, 0, 1, 2])) {
             // The large sizes need stack probes.
             let extra = c.weighted(&[(4, 0), (2, 3), (1, 4000), (1, 70_000)]);
-            let slot =
-                self.func.slots.push(SlotData { size: (REGION + extra) as u32, align: 1 << c.below(5) });
+            let align = 1 << if c.one_in(4) { c.pick(&[5, 6, 12, 16]) } else { c.below(5) };
+            let slot = self.func.slots.push(SlotData { size: (REGION + extra) as u32, align });
             let region = (self.emit(Node::slot_addr(slot)), c.pick(&[0, extra]));
             let start = self.displace(region.0, region.1.into());
             let args = [start, self.data_or_constant(&c, Type::I8), self.constant(Type::I64, REGION as u64)];
             self.emit(Node::ternary(MemFill, Type::Void, args));
             self.stack_regions.push(region);
+            let address = self.cast(region.0, Type::I64, ZExt);
+            let misalignment = self.with(And, address, u64::from(align) - 1);
+            self.offer(misalignment);
         }
         if c.one_in(3) {
             self.cursor = Some(self.variable(Type::Ptr));
@@ -66,13 +69,16 @@ impl Writer<'_> {
 
     /// A load that needs no other data.
     pub fn simple_load(&mut self, c: &Choices, ty: Type) -> Value {
-        let offset = c.pick(&[INVARIANT, CLASSES[1], END - 8]) + c.within(0..=8 - ty.bytes() as i32);
+        let offset = c.pick(&[INVARIANT, CLASSES[1], END - 16]) + c.within(0..=16 - ty.bytes() as i32);
         let access = self.sized(c, ty);
         self.emit(Node::load(ty, access, self.base(), offset))
     }
 
-    pub fn load(&mut self, c: &Choices) -> Value {
-        let ty = any_type(c);
+    /// A load from anywhere, or where there is no memory, other data.
+    pub fn load(&mut self, c: &Choices, ty: Type) -> Value {
+        if self.environment.memory.is_none() {
+            return self.data(c, ty);
+        }
         let size = self.sized(c, ty);
         let place = self.place(c, size.bytes() as i32, false);
         self.emit(Node::load(ty, flagged(c, size, place, true), place.address, place.offset))
@@ -82,8 +88,14 @@ impl Writer<'_> {
         let ty = any_type(c);
         let size = self.sized(c, ty).without(MemFlags::SIGNED);
         let place = self.place(c, size.bytes() as i32, true);
-        let value =
-            if ty.is_int() && c.one_in(2) { self.integer(c, ty, 1) } else { self.data_or_constant(c, ty) };
+        let value = match c.below(8) {
+            0..4 if ty.is_int() => self.integer(c, ty, 1),
+            4 if ty.is_int() || ty.is_float() => {
+                let (vector, lane) = (self.data(c, Type::V128), c.below(ty.lane_count() as usize));
+                self.emit(Node::vector(VExtract, ty, lane as u8, &[vector]))
+            }
+            _ => self.data_or_constant(c, ty),
+        };
         self.emit(Node::store(flagged(c, size, place, false), place.address, place.offset, value));
     }
 
@@ -105,6 +117,36 @@ impl Writer<'_> {
         };
         self.leak(c, new);
         self.emit(Node::store(access.without(MemFlags::SIGNED), place.address, place.offset, new));
+    }
+
+    /// An atomic operation at an aligned address, or a fence.
+    pub fn atomic(&mut self, c: &Choices) {
+        let is_atomic = |op: &Opcode| matches!(op.shape(), Shape::Atomic(_)) || *op == Fence;
+        let op = c.any(Opcode::ALL.iter().copied().filter(is_atomic)).expect("there are some");
+        let Shape::Atomic(arity) = op.shape() else {
+            self.emit(Node::nullary(op));
+            return;
+        };
+        let takes_addresses = matches!(op, AtomicLoad | AtomicStore | AtomicSwap | AtomicCas);
+        let ty = c.pick(if takes_addresses && c.one_in(4) { &[Type::Ptr, Type::Ref] } else { &INTS });
+        let (faults, bytes) = (self.dares(c), ty.bytes() as i32);
+        let offset = if faults { END - bytes } else { c.pick(&CLASSES) + bytes * c.within(0..=3) };
+        let mut address = self.displace(self.base(), offset.into());
+        if c.one_in(2) {
+            let x = self.data(c, c.pick(&INTS[..2]));
+            let index = self.with(And, x, 3 * bytes as u64);
+            address = self.emit(Node::binary(PtrAdd, Type::Ptr, address, index));
+        }
+        let flags = if faults || c.one_in(3) { MemFlags::TRAPS } else { MemFlags::empty() };
+        let mut operands = [address, self.data_or_constant(c, ty), self.data_or_constant(c, ty)];
+        if op == AtomicCas && c.one_in(2) {
+            operands[1] = self.emit(Node::load(ty, Access::of(ty).with(flags), address, 0));
+        }
+        let result = if op == AtomicStore { Type::Void } else { ty };
+        let old = self.emit(Node::atomic(op, result, flags, &operands[..arity.into()]));
+        if op != AtomicStore && !c.one_in(3) {
+            self.offer(old);
+        }
     }
 
     pub fn copy_or_fill(&mut self, c: &Choices) {
@@ -133,6 +175,7 @@ impl Writer<'_> {
     fn sized(&self, c: &Choices, ty: Type) -> Access {
         let narrow = c.pick(&INTS);
         match (ty.is_int() && narrow.bits() < ty.bits(), c.below(4)) {
+            (_, 1) if ty == Type::V128 => Access::of(c.pick(&INTS[..2])),
             (true, 1) => Access::of(narrow),
             (true, 2) => Access::of(narrow).with(MemFlags::SIGNED),
             _ => Access::of(ty),
@@ -147,7 +190,8 @@ impl Writer<'_> {
             let skip = if c.one_in(3) { c.within(0..=known.room - bytes) } else { 0 };
             return Place { offset: known.offset + skip, room: known.room - skip, ..known };
         }
-        let place = self.fresh_place(c, if c.one_in(2) { 8 } else { bytes }, writes, self.dares(c));
+        let place =
+            self.fresh_place(c, if c.one_in(2) { bytes.max(8) } else { bytes }, writes, self.dares(c));
         self.scope.places.push(place);
         place
     }

@@ -16,6 +16,8 @@ mod module;
 mod native;
 mod rebuild;
 mod tagging;
+mod vectors;
+mod wide;
 mod writer;
 
 use super::{Case, Choices};

@@ -9,7 +9,7 @@ use davit_ir_core::{CallConv, Signature};
 pub fn scramble(args: &[u64], results: &[Type]) -> Vec<u64> {
     let mix = |hash: u64, word: &u64| (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let hash = args.iter().fold(1, mix);
-    results.iter().zip(0..).map(|(ty, index)| mix(hash, &index) & ty.mask()).collect()
+    Type::words(results).zip(0..).map(|(ty, index)| mix(hash, &index) & ty.mask()).collect()
 }
 
 /// A C function.

@@ -118,6 +118,19 @@ impl Copier<'_> {
             (op, Shape::Binary(_) | Shape::Shift) => b.binary(op, x[0], x[1]),
             (op, Shape::Convert(..)) => b.convert(op, node.ty, x[0]),
             (op, Shape::Flagged) => return <[_; 2]>::from(b.flagged(op, x[0], x[1])).to_vec(),
+            (op, Shape::Widening) => return <[_; 2]>::from(b.widening(op, x[0], x[1])).to_vec(),
+            (op, Shape::Carrying) => return <[_; 2]>::from(b.carrying(op, x[0], x[1], x[2])).to_vec(),
+            (Fma, _) => b.fma(x[0], x[1], x[2]),
+            (VExtract, _) => b.vextract(node.lane(), node.detail(), x[0]),
+            (VInsert, _) => b.vinsert(node.detail(), x[0], x[1]),
+            (VIcmp, _) => b.vicmp(IntCond::ALL[usize::from(node.detail())], node.lane(), x[0], x[1]),
+            (VFcmp, _) => b.vfcmp(FloatCond::ALL[usize::from(node.detail())], node.lane(), x[0], x[1]),
+            (op, Shape::Vector(..)) => b.vector(op, node.lane(), &x),
+            (AtomicLoad, _) => b.atomic_load(node.ty, node.access().flags(), x[0]),
+            (AtomicCas, _) => b.atomic_cas(node.access().flags(), x[0], x[1], x[2]),
+            (op, Shape::Atomic(_)) if op != AtomicStore => {
+                b.atomic_update(op, node.access().flags(), x[0], x[1])
+            }
             (op, Shape::Tagging(_)) => {
                 let [second, third] =
                     [1, 2].map(|i| x.get(i).and_then(|&x| b.func().constant(x)).unwrap_or(0));
@@ -154,6 +167,8 @@ impl Copier<'_> {
                     MemCopy => b.mem_copy(x[0], x[1], x[2]),
                     MemFill => b.mem_fill(x[0], x[1], x[2]),
                     TrapIf => b.trap_if(x[0], node.trap_code()),
+                    AtomicStore => b.atomic_store(node.access().flags(), x[0], x[1]),
+                    Fence => b.fence(),
                     Nop => b.nop(),
                     _ => panic!("`{}` is generated, but cannot be rebuilt", op.name()),
                 }
@@ -185,6 +200,8 @@ impl Copier<'_> {
                 self.b.switch(x[0], edges[0], cases.map(|(value, (target, hint))| (value, target, hint)));
             }
             Opcode::Trap => self.b.trap(node.trap_code()),
+            Opcode::TailCall => self.b.tail_call(node.func(), &x),
+            Opcode::TailCallIndirect => self.b.tail_call_indirect(node.sig(), x[0], &x[1..]),
             _ => self.b.ret(&x),
         }
         false

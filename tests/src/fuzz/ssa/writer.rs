@@ -4,8 +4,10 @@
 //! Addresses of slots and functions, and NaNs that arithmetic made, never join them.
 
 use super::memory::Place;
+use super::vectors::vector_bits;
 use crate::fuzz::Choices;
 use davit_ir_core::*;
+use davit_jit_runtime::Convention;
 use std::sync::Arc;
 
 pub const INTS: [Type; 6] = [Type::I32, Type::I64, Type::I32, Type::I64, Type::I8, Type::I16];
@@ -27,6 +29,8 @@ pub struct Environment {
     /// A region of constant bytes and the arena's base, if code may touch memory.
     pub memory: Option<(DataId, u64)>,
     pub callees: Vec<Callee>,
+    /// By number.
+    pub conventions: Vec<Convention>,
     /// Whether code may take the chance of a trap.
     pub risky: bool,
 }
@@ -122,8 +126,22 @@ impl<'a> Writer<'a> {
         self.emit(Node::ternary(Opcode::Select, self.func.ty(yes), [cond, yes, no]))
     }
 
-    /// The bits of `x` as a `ty`, cut or widened by `extension`.
+    /// The bits of `x` as a `ty`, cut or widened by `extension`. A vector's halves are mixed, or made alike.
     pub fn cast(&mut self, mut x: Value, ty: Type, extension: Opcode) -> Value {
+        match (self.func.ty(x), ty) {
+            (Type::V128, Type::V128) => return x,
+            (Type::V128, _) => {
+                let [low, high] =
+                    [0, 1].map(|half| self.emit(Node::vector(Opcode::VExtract, Type::I64, half, &[x])));
+                let high = self.with(Opcode::Rotl, high, 29);
+                x = self.binary(Opcode::Add, low, high);
+            }
+            (_, Type::V128) => {
+                let word = self.cast(x, Type::I64, extension);
+                return self.emit(Node::vector(Opcode::VSplat, Type::I64, 0, &[word]));
+            }
+            _ => {}
+        }
         let integer = |ty: Type| INTS.into_iter().find(|int| int.bits() == ty.bits()).expect("not void");
         for to in [integer(self.func.ty(x)), integer(ty), ty] {
             let from = self.func.ty(x);
@@ -148,7 +166,7 @@ impl<'a> Writer<'a> {
     pub fn data(&mut self, c: &Choices, ty: Type) -> Value {
         match (c.below(12), self.in_scope(c, ty)) {
             (0..=7, Some(known)) => known,
-            (0 | 8, _) => self.constant(ty, constant_bits(c, ty)),
+            (0 | 8, _) => self.literal(c, ty),
             (way, _)
                 if matches!(way, 1..=3 | 9) && !self.scope.data.is_empty()
                     || self.environment.memory.is_none() =>
@@ -162,7 +180,7 @@ impl<'a> Writer<'a> {
 
     /// Data of type `ty`, often a constant.
     pub fn data_or_constant(&mut self, c: &Choices, ty: Type) -> Value {
-        if c.one_in(3) { self.constant(ty, constant_bits(c, ty)) } else { self.data(c, ty) }
+        if c.one_in(3) { self.literal(c, ty) } else { self.data(c, ty) }
     }
 
     /// Offers `value` to later instructions.
@@ -185,10 +203,14 @@ impl<'a> Writer<'a> {
 
     /// A variable that starts as zero. The entry block must be the current one.
     pub fn variable(&mut self, ty: Type) -> Variable {
-        let slot = self.func.slots.push(SlotData { size: 8, align: 8 });
+        let size = ty.bytes().max(8);
+        let slot = self.func.slots.push(SlotData { size, align: 8 });
         self.variables.push(slot);
-        let args =
-            [self.emit(Node::slot_addr(slot)), self.constant(Type::I8, 0), self.constant(Type::I64, 8)];
+        let args = [
+            self.emit(Node::slot_addr(slot)),
+            self.constant(Type::I8, 0),
+            self.constant(Type::I64, size.into()),
+        ];
         self.emit(Node::ternary(Opcode::MemFill, Type::Void, args));
         Variable { address: args[0], ty }
     }
@@ -199,6 +221,14 @@ impl<'a> Writer<'a> {
 
     pub fn set(&mut self, variable: Variable, value: Value) {
         self.emit(Node::store(Access::of(variable.ty), variable.address, 0, value));
+    }
+
+    fn literal(&mut self, c: &Choices, ty: Type) -> Value {
+        if ty == Type::V128 {
+            self.vector_constant(vector_bits(c, Type::Void))
+        } else {
+            self.constant(ty, constant_bits(c, ty))
+        }
     }
 
     fn in_scope(&self, c: &Choices, ty: Type) -> Option<Value> {
