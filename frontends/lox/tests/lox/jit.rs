@@ -96,3 +96,12 @@ fn large_heaps_and_strings_survive_collections() {
         assert_eq!((&*printed, stats.collections > 2), ("true\ntrue\n", true));
     }
 }
+
+#[test]
+fn a_clients_own_pass_is_refused() {
+    use davit_jit_runtime::{OptLevel, passes::Sweep};
+    let mut config = Config::eager();
+    config.options.pipeline.push(OptLevel::ALL, Sweep::default);
+    let outcome = davit_lox::run("print 1;", &config, &mut Vec::new());
+    assert!(matches!(outcome.result, Err(davit_lox::Error::ClientPass)));
+}

@@ -150,10 +150,10 @@ fn show_variables(w: &mut Writer<'_>, c: &Choices) {
                 continue;
             }
             Ptr => w.b.load(I64, value, 0),
-V128 => {
-let [low, high] = [0, 1].map(|half| w.b.vextract(I64, half, value));
-w.b.sub(high, low)
-}
+            V128 => {
+                let [low, high] = [0, 1].map(|half| w.b.vextract(I64, half, value));
+                w.b.sub(high, low)
+            }
             F64 => w.b.bitcast(I64, value),
             F32 => w.b.bitcast(I32, value),
             _ => value,
