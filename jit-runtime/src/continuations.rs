@@ -129,7 +129,7 @@ impl ExitSite {
         let pattern = Pattern::exact(snapshot.clone());
         let (mut b, _, values) = self.rebuild(&pattern);
         let (values, scratch): (Vec<_>, _) =
-            (arguments.iter().map(|&item| values[item]).collect(), b.stack_slot(8, 8));
+            (arguments.iter().map(|&item| values[item]).collect(), b.stack_slot(Type::V128.bytes(), 8));
         // A value that only a snapshot uses would not be computed.
         for &value in &values {
             let access = Access::of(b.type_of(value)).with(MemFlags::VOLATILE);

@@ -76,6 +76,23 @@ fn constants_recovered_values_and_objects_are_rebuilt() {
     assert_eq!(call(&func, &[5]).unwrap(), [40]);
 }
 
+/// The recovered value needs code between the exit and the continuation, through which the vector passes too.
+#[test]
+fn a_vector_reaches_a_continuation_beside_a_recovered_value() {
+    let jit = jit();
+    let (mut f, params) = draft(&jit, Signature::new([I64, V128], [I64, V128]));
+    let negated = f.neg(params[0]);
+    leave(&mut f, 0, &[negated, params[1]]);
+    let func = f.compile().unwrap();
+    let (mut f, resumed) = only_exit(&func).general_continuation();
+    f.ret(&resumed.frames[0].values);
+    f.attach().unwrap();
+    let mut words = [1, 2, 3];
+    // SAFETY: the function touches no memory.
+    unsafe { func.call(&mut words) }.unwrap();
+    assert_eq!(words, [u64::MAX, 2, 3]);
+}
+
 /// One step of a loop over a count and some sums: returns their total at zero, and else exits to `position`.
 fn step(f: &mut Builder, values: &[Value], position: u32) {
     let (done, one) = (f.block(), f.iconst(I64, 1));
