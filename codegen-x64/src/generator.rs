@@ -82,9 +82,12 @@ impl CodeGenerator {
         assert!(self.progress == Progress::Allocated, "`emit` follows a successful `allocate`");
         self.annotations.clear();
         let annotations = annotate.then_some(&mut self.annotations);
-        match emit::emit(&self.lowered, &self.allocation, &mut self.emission, &mut self.code, annotations) {
-            Ok(()) => Ok(&self.code),
-            Err(cause) => Err(self.error("as a whole".into(), cause.into())),
+        let emitted =
+            emit::emit(&self.lowered, &self.allocation, &mut self.emission, &mut self.code, annotations);
+        match (emitted, self.emission.failure.take()) {
+            (_, Some((position, cause))) => Err(self.error(format!("source position {}", position.0), cause)),
+            (Ok(()), _) => Ok(&self.code),
+            (Err(cause), _) => Err(self.error("as a whole".into(), cause.into())),
         }
     }
 

@@ -23,6 +23,7 @@
 pub mod bridge;
 mod code;
 mod convention;
+pub mod custom;
 mod emit;
 pub mod encode;
 mod generator;

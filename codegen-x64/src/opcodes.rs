@@ -234,6 +234,10 @@ with_vector_instructions!(opcodes_and_vectors {
     Call      "call"      [ANY, USE], Invalidates [ESSENTIAL CALLS] Special;
     // A call during which a collector may run.
     CallSafepoint "call_safepoint" [ANY, USE], Invalidates [ESSENTIAL CALLS SAFEPOINT] Special;
+    // A client's instruction: its number in `customs`, its operands, clobbers, and perhaps a snapshot.
+    Custom    "custom"    [USE], Sets [ESSENTIAL] Special;
+    CustomCall "custom_call" [USE], Sets [ESSENTIAL CALLS] Special;
+    CustomSafepoint "custom_safepoint" [USE], Sets [ESSENTIAL CALLS SAFEPOINT] Special;
     // Calls out of line if its `Test` holds, or in line for `ALWAYS`, and saves the registers in use.
     // Operands: its number in `saving_calls`, the arguments, kept, and the result if any.
     CallIf    "call_if"   [], Reads [ESSENTIAL SAVES] Special;

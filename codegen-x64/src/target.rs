@@ -1,7 +1,10 @@
-//! What code is generated for: a CPU level and a set of calling conventions.
+//! What code is generated for: a CPU level, calling conventions, and the client's own instructions.
 
+use crate::custom::Instruction;
 use crate::{CodegenError, Convention};
 use davit_ir_core::CallConv;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// A level of the x86-64 instruction set, as the System V ABI defines them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +37,7 @@ pub struct Target {
     /// and frame steps that are exact in epilogues too.
     pub debug_info: bool,
     conventions: Vec<Convention>,
+    pub(crate) instructions: BTreeMap<String, Arc<Instruction>>,
 }
 
 impl Target {
@@ -44,6 +48,7 @@ impl Target {
             frame_pointers: false,
             debug_info: false,
             conventions: vec![Convention::fast(), Convention::system_v()],
+            instructions: BTreeMap::new(),
         }
     }
 
@@ -58,6 +63,11 @@ impl Target {
             self.conventions.push(convention);
         }
         Ok(CallConv(number))
+    }
+
+    /// Makes each `call` of an import called `name` the code of `instruction`. See [`custom`](crate::custom).
+    pub fn define(&mut self, name: impl Into<String>, instruction: Instruction) {
+        self.instructions.insert(name.into(), Arc::new(instruction));
     }
 
     /// The convention `conv`, if there is one.

@@ -87,4 +87,6 @@ mod manual {
     struct Invalidation;
     #[doc = include_str!("../../docs/collection.md")]
     struct Collection;
+    #[doc = include_str!("../../docs/instructions.md")]
+    struct Instructions;
 }

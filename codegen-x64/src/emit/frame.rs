@@ -116,7 +116,8 @@ impl Emitter<'_> {
     pub fn tail_call(&mut self, operands: &[Operand]) {
         let (bytes, popped) = (operands[1].payload, operands[2].payload);
         self.leave(|emitter| {
-            if bytes == 0 && emitter.lowered.popped == 0 {
+            let (start, has_arguments) = (emitter.b.asm.mark(), bytes != 0 || emitter.lowered.popped != 0);
+            if !has_arguments {
                 emitter.tear_down();
             } else {
                 emitter.replace_arguments(bytes, emitter.depth + emitter.lowered.popped - popped);
@@ -127,6 +128,7 @@ impl Emitter<'_> {
             } else {
                 emitter.b.asm.unary(Form::JmpRm, 8, operands[0].reg());
             }
+            emitter.b.unsettled.extend(has_arguments.then_some([start, emitter.b.asm.mark()]));
         });
     }
 

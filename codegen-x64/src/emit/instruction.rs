@@ -167,6 +167,7 @@ impl Emitter<'_> {
             Op::Push | Op::Pop | Op::BlockAddress => self.by_hand(op, operands),
             Op::TrapIf => self.trap_if(data),
             Op::Call | Op::CallSafepoint => self.call(op, inst, data, operands),
+            Op::Custom | Op::CustomCall | Op::CustomSafepoint => self.custom(op, inst, data),
             Op::CallIf => self.call_if(inst),
             Op::Guard => {
                 let stub = self.exit(inst);

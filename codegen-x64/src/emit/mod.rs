@@ -7,6 +7,7 @@
 mod atomic;
 mod blocks;
 mod by_hand;
+mod custom;
 mod exits;
 mod frame;
 mod instruction;
@@ -42,9 +43,12 @@ pub(crate) struct Buffers {
     /// Constants, by their size and bits.
     pool: IndexMap<(u8, u128), Label, foldhash::fast::FixedState>,
     steps: Vec<(Mark, u32)>,
+    unsettled: Vec<[Mark; 2]>,
     notes: Vec<(Mark, String)>,
     positions: Vec<(Mark, SourcePos)>,
     points: Vec<(Mark, Point)>,
+    /// What a client's instruction has done wrong, and where.
+    pub failure: Option<(SourcePos, String)>,
     exits: exits::Buffers,
     /// The calls still to be emitted out of line, each with its label and the label to come back to.
     saving_calls: Vec<(Inst, Label, Label)>,
@@ -65,9 +69,11 @@ impl Default for Buffers {
             edge_labels: Vec::new(),
             pool: IndexMap::default(),
             steps: Vec::new(),
+            unsettled: Vec::new(),
             notes: Vec::new(),
             positions: Vec::new(),
             points: Vec::new(),
+            failure: None,
             exits: Default::default(),
             saving_calls: Vec::new(),
         }
@@ -142,6 +148,9 @@ pub(crate) fn emit(
     code.frames.managed.iter_mut().for_each(|tables| exits::settle(tables, &layout, first_stub));
     code.frames.steps.clear();
     code.frames.steps.extend(b.steps.iter().map(|&(mark, depth)| (layout.of_mark(mark), depth)));
+    code.unsettled.clear();
+    code.unsettled
+        .extend(b.unsettled.drain(..).map(|[start, end]| layout.of_mark(start)..layout.of_mark(end)));
     code.variables.clear();
     code.variable_names.clear();
     if !b.points.is_empty() {

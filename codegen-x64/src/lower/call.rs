@@ -195,6 +195,9 @@ impl Lower<'_> {
     }
 
     pub fn call(&mut self, inst: Value, node: &Node) {
+        if let Some(instruction) = self.custom_of(node) {
+            return self.custom(inst, instruction);
+        }
         let func = self.func;
         let signature = func.call_signature(node).expect("a checked call has a signature");
         let convention = match convention_of(self.target, signature) {

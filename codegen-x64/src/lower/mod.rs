@@ -10,6 +10,7 @@ mod blocks;
 mod call;
 mod carry;
 mod condition;
+mod custom;
 mod float;
 mod integer;
 mod memory;
@@ -47,6 +48,7 @@ pub(crate) struct Lowered {
     /// The program of each snapshot, as a part of `tokens`. The places of kept values are left as zero.
     pub snapshots: Vec<Span>,
     pub tokens: Vec<u64>,
+    pub customs: Vec<custom::Custom>,
     pub saving_calls: Vec<SavingCall>,
     /// The pinned registers, and those of them that hold references.
     pub pinned: RegSet,
@@ -69,6 +71,7 @@ impl Default for Lowered {
             clobbered: None,
             snapshots: Vec::new(),
             tokens: Vec::new(),
+            customs: Vec::new(),
             saving_calls: Vec::new(),
             pinned: RegSet::EMPTY,
             pinned_refs: RegSet::EMPTY,
@@ -140,6 +143,7 @@ pub(crate) fn lower(
     out.snapshots.clear();
     out.tokens.clear();
     out.saving_calls.clear();
+    out.customs.clear();
     out.lir.traced_slots.clone_from(&func.traced_slots);
     out.pinned = RegSet::of(&convention.pinned);
     out.pinned_refs = convention

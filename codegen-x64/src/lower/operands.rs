@@ -116,6 +116,10 @@ impl Lower<'_> {
         let node = &self.func[value];
         if node.op == Opcode::Proj {
             self.info[node.args[0].index()].is_needed = true;
+        } else if node.op == Opcode::Call
+            && let Some(vreg) = self.custom_at_use(value)
+        {
+            return vreg;
         }
         let vreg = self.temp(node.ty);
         let info = &mut self.info[value.index()];

@@ -1,12 +1,15 @@
 //! The runtime from a client's side: IR goes in, and real machine code runs.
 
+mod atomics;
 mod conventions;
 mod handles;
 mod host;
 mod modules;
 mod pipeline;
 mod system_v;
+mod tail_calls;
 mod traps;
+mod vectors;
 
 use davit_jit_runtime::*;
 use std::sync::Arc;
@@ -34,6 +37,12 @@ fn build(
     b
 }
 
+/// Compiles the module `source`, in the text form.
+fn compile_text(jit: &Jit, source: &str) -> Result<Module, Error> {
+    let module = ir::text::parse(source).unwrap();
+    jit.compile_module(&FunctionList::new(module.decls, module.functions))
+}
+
 /// A function in the convention `conv` that passes its parameters to the import `callee`, at position 5.
 fn forwarder(conv: CallConv, callee: &Signature) -> Builder {
     build("forwarder", callee.clone().with_conv(conv), |b, params| {
@@ -49,10 +58,10 @@ fn forward_to(jit: &Jit, conv: CallConv, callee: &Func) -> Func {
 
 fn call(func: &Func, args: &[u64]) -> Result<Vec<u64>, Trap> {
     let mut words = args.to_vec();
-    words.resize(args.len().max(func.signature().results.len()), 0);
+    words.resize(args.len().max(func.signature().result_words()), 0);
     // SAFETY: the tests' functions touch only what they are given, or fault where they say so.
     unsafe { func.call(&mut words)? };
-    words.truncate(func.signature().results.len());
+    words.truncate(func.signature().result_words());
     Ok(words)
 }
 

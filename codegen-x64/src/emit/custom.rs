@@ -1,0 +1,69 @@
+//! Runs the callback of a client's own instruction, and records its traps and calls.
+
+use super::Emitter;
+use crate::Site;
+use crate::custom::{Emission, Event, Found};
+use crate::encode::Rm;
+use crate::opcodes::Op;
+use davit_ir_core::SourcePos;
+use davit_ir_lir::{Inst, InstData, Place, VReg};
+use dynasmrt::VecAssembler;
+
+impl Emitter<'_> {
+    #[inline(never)]
+    pub fn custom(&mut self, op: Op, inst: Inst, data: &InstData) {
+        let [number, operands @ ..] = self.func.operands(inst) else {
+            unreachable!("it starts with its number")
+        };
+        let custom = &self.lowered.customs[number.payload as usize];
+        let register = |index: usize| operands[index].reg().0 % 16;
+        let inputs =
+            custom.inputs.iter().map(|&input| match input.map(|index| (index, operands[index].place())) {
+                Err(bits) => Found::Constant(bits),
+                Ok((index, Place::Constant)) => {
+                    Found::Constant(self.constant(VReg::from_u32(operands[index].payload)))
+                }
+                Ok((index, _)) => match self.rm(&operands[index..]).0 {
+                    Rm::Mem { displacement, .. } => Found::Stack(displacement),
+                    _ => Found::Register(register(index)),
+                },
+            });
+        let mut emission = Emission {
+            asm: VecAssembler::new(0),
+            inputs: inputs.collect(),
+            temps: custom.temps.iter().copied().map(register).collect(),
+            outputs: custom.outputs.iter().map(|output| output.map(register)).collect(),
+            events: Vec::new(),
+        };
+        (custom.instruction.emit)(&mut emission);
+
+        let position = SourcePos(data.origin);
+        let bytes = match emission.asm.finalize() {
+            Ok(bytes) => bytes,
+            Err(error) => {
+                return self.b.failure =
+                    Some((position, format!("a custom instruction cannot be assembled: {error}")));
+            }
+        };
+        let mut done = 0;
+        for (offset, event) in emission.events {
+            self.b.asm.data(&bytes[std::mem::replace(&mut done, offset)..offset]);
+            let offset = self.b.asm.offset();
+            self.code.frames.sites.push(match event {
+                Event::Trap(code) => Site { offset, position, trap: Some(code) },
+                Event::Call => Site { offset: offset - 1, position, trap: None },
+            });
+            match (event, op) {
+                (Event::Trap(_), _) => continue,
+                (_, Op::CustomSafepoint) => self.stack_map(inst, self.lowered.pinned_refs, &[]),
+                (_, Op::CustomCall) => {}
+                _ => {
+                    self.b.failure =
+                        Some((position, "a custom instruction calls, but does not say so".into()))
+                }
+            }
+            self.describe_call(inst, &[]);
+        }
+        self.b.asm.data(&bytes[done..]);
+    }
+}
