@@ -141,8 +141,20 @@ fn check_convention(jit: &Jit, map: &Map, conv: CallConv) {
     let exiting = f.compile().unwrap();
     let replaceable = jit.replaceable(&exiting).unwrap();
 
+    // Tail calls that pass as many stack arguments as they were given, then fewer, and then more.
+    let counts = if conv == CallConv::C { &[WORDS][..] } else { &[2, WORDS, WORDS] };
+    let tail = counts.iter().fold(replaceable.func().clone(), |callee, &count| {
+        let mut f = jit.draft("tail", Signature::new(vec![I64; count], [I64]).with_conv(conv));
+        let mut args: Vec<_> =
+            (0..callee.signature().params.len()).map(|index| f.param(index % count)).collect();
+        let id = f.import(&callee);
+        args[1] = call_and_sum(&mut f, &args.repeat(WORDS), &leaf);
+        f.tail_call(id, &args);
+        f.compile().unwrap()
+    });
+
     let (mut f, params) = start("outer");
-    let sum = call_and_sum(&mut f, &params, replaceable.func());
+    let sum = call_and_sum(&mut f, &params, &tail);
     f.ret(&[sum]);
     let outer = f.compile().unwrap();
 
@@ -152,7 +164,8 @@ fn check_convention(jit: &Jit, map: &Map, conv: CallConv) {
     };
     // The ways out by a trap and by an exit's handler are the same for all, and take many steps of Rust.
     if conv == CallConv::FAST && !jit.target().frame_pointers {
-        [0, 1].into_iter().for_each(|word| check(word, &["exiting", "host", "outer", "trampoline"]));
+        check(0, &["host", "outer", "tail", "trampoline"]);
+        check(1, &["exiting", "host", "outer", "tail", "trampoline"]);
     }
 
     // Continuations that take more and then fewer stack arguments than the function that they continue.
@@ -165,7 +178,7 @@ fn check_convention(jit: &Jit, map: &Map, conv: CallConv) {
     let sum = call_and_sum(&mut f, &[resumed.frames[0].values[0]; WORDS], &leaf);
     f.ret(&[sum]);
     f.attach().unwrap();
-    check(1, &["bridge", "exiting", "host", "outer", "trampoline"]);
+    check(1, &["bridge", "exiting", "host", "outer", "tail", "trampoline"]);
 }
 
 #[test]
