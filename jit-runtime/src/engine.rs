@@ -23,7 +23,7 @@ use std::time::Duration;
 pub struct Jit(pub(crate) Arc<Runtime>);
 
 pub(crate) struct Runtime {
-    recipe: Arc<Recipe>,
+    pub recipe: Arc<Recipe>,
     pub heap: Heap,
     pub stubs: Stubs,
     pub world: World,
@@ -50,7 +50,10 @@ impl Jit {
             options.threads = Threads::Pool(Arc::new(pool.map_err(|e| Error::Threads(e.to_string()))?));
         }
         let jit = Self(Arc::new(Runtime {
-            heap: Heap::with_budget(options.code_budget),
+            heap: match options.listeners.iter().any(|listener| listener.needs_breakpoints()) {
+                true => Heap::with_breakpoints(options.code_budget),
+                false => Heap::with_budget(options.code_budget),
+            },
             stubs: Stubs::new(&options)?,
             recipe: Arc::new(Recipe::new(options)),
             world: World::default(),
@@ -171,8 +174,8 @@ impl Jit {
         unsafe { self.host_function(name, typed::signature::<P, R>(conv), untyped) }
     }
 
-    /// The time spent so far in each stage, in order and summed over threads: `build`, each pass,
-    /// `lower`, `allocate`, `emit` and `link`. Empty without [`Options::time_stages`].
+    /// The time spent so far in each stage, in order and summed over threads: `build`, `lower`, `allocate`,
+    /// `emit` and `link`, with each pass in its place. Empty without [`Options::time_stages`].
     pub fn stage_times(&self) -> Vec<(&'static str, Duration)> {
         self.0.recipe.times.as_ref().map_or_else(Vec::new, Times::read)
     }

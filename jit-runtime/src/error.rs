@@ -16,11 +16,14 @@ pub enum Error {
     #[error("cannot start the compiler's threads: {0}")]
     Threads(String),
     /// The pipeline has no pass of this name, but has these.
-    #[error("the pipeline has no pass `{0}`, only {names}", names = .1.join(", "))]
+    #[error("there is no pass `{0}`, only {names}", names = .1.join(", "))]
     UnknownPass(String, Vec<&'static str>),
     /// A function, as built, breaks a rule.
     #[error(transparent)]
     Ir(#[from] IrError),
+    /// The function in machine IR of this name, and at this index, breaks a rule.
+    #[error("in function `{0}`, {2}")]
+    Lir(String, usize, davit_ir_lir::VerifyError),
     /// A source refused to build a function.
     #[error("in function `{function}`: {error}")]
     Source {

@@ -30,6 +30,7 @@ mod exits;
 mod handles;
 mod imports;
 mod link;
+mod machine_ir;
 mod options;
 mod parallel;
 mod pipeline;
@@ -72,6 +73,7 @@ pub use davit_ir_core::{
     MemFlags, Note, Opcode, Reason, RefCount, RefId, Resume, RootCell, SigId, Signature, SourcePos, Tag,
     TrapCode, Type, Value, WriteBarrier,
 };
+pub use davit_ir_lir as lir;
 pub use davit_ir_ssa::{self as ssa, Body, Builder, Pass, Source, SourceError, Variable};
 pub use davit_pass_stress::Countdown;
 pub use rayon;

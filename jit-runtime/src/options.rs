@@ -98,10 +98,15 @@ pub type Observer = Arc<dyn Fn(&Body, Stage<'_>) + Send + Sync>;
 pub enum Stage<'a> {
     /// The function has been built.
     Built,
-    /// The pass of this name has run.
+    /// The pass over SSA of this name has run.
     Pass(&'static str),
     /// Instructions have been selected. The generator's [listing](CodeGenerator::listing) is over virtual registers.
     Lowered(&'a CodeGenerator),
+    /// In place of all the above, [`Jit::compile_lir`] has been given this. The SSA is then a stand-in, with
+    /// only the function's name, id and signature.
+    Loaded(&'a CodeGenerator),
+    /// The pass over machine IR of this name has run.
+    LirPass(&'static str, &'a CodeGenerator),
     /// Registers have been allocated. The listing is over physical ones.
     Allocated(&'a CodeGenerator),
     /// The machine code is finished, but not linked.

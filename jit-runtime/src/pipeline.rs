@@ -1,7 +1,8 @@
-//! The table of passes that run between building and lowering.
+//! The table of passes: those over SSA between building and lowering, and then those over machine IR.
 
 use crate::{Error, OptLevel};
 use davit_ir_core::IrError;
+use davit_ir_lir as lir;
 use davit_ir_ssa::{Body, Pass, Source};
 use passes::*;
 use std::sync::Arc;
@@ -12,17 +13,45 @@ pub mod passes {
     pub use davit_pass_dataflow::{Propagate, Sweep};
     pub use davit_pass_inline::Inline;
     pub use davit_pass_loops::{Hoist, Induction, Rotate, Unroll};
+    pub use davit_pass_machine::{CommonSubexpressions, DeadCode};
     pub use davit_pass_refcount::BatchReleases;
     pub use davit_pass_simplify::Simplify;
 }
 
 const FULL: &[OptLevel] = &[OptLevel::Full];
 
+/// A pass of either kind.
+pub enum AnyPass {
+    /// One that runs after `build` and before `lower`.
+    Ssa(Box<dyn Pass>),
+    /// One that runs after `lower` and before `allocate`.
+    Lir(Box<dyn lir::Pass>),
+}
+
+/// Every [`Pass`] and every [`lir::Pass`]. `Ir` only keeps the two apart, and is inferred.
+pub trait IntoPass<Ir> {
+    /// The pass, without its type.
+    fn into_pass(self) -> AnyPass;
+}
+
+impl<P: Pass + 'static> IntoPass<Body> for P {
+    fn into_pass(self) -> AnyPass {
+        AnyPass::Ssa(Box::new(self))
+    }
+}
+
+impl<P: lir::Pass + 'static> IntoPass<lir::Function> for P {
+    fn into_pass(self) -> AnyPass {
+        AnyPass::Lir(Box::new(self))
+    }
+}
+
 /// The passes in the order in which they run, each with the levels at which it does.
 ///
 /// A row holds a factory, since every compiling thread has its own instance of each pass.
 #[derive(Clone)]
 pub struct Pipeline {
+    /// Those over SSA come first.
     rows: Vec<Row>,
 }
 
@@ -30,7 +59,8 @@ pub struct Pipeline {
 struct Row {
     name: &'static str,
     levels: &'static [OptLevel],
-    make: Arc<dyn Fn() -> Box<dyn Pass> + Send + Sync>,
+    make: Arc<dyn Fn() -> AnyPass + Send + Sync>,
+    is_lir: bool,
     is_clients: bool,
 }
 
@@ -49,7 +79,7 @@ impl Default for Pipeline {
 }
 
 impl Pipeline {
-    /// Every pass that needs no configuration, on every source, for a client that can spare the time.
+    /// Every pass over SSA that needs no configuration, on every source, for a client that can spare the time.
     pub fn thorough() -> Self {
         let rows = vec![
             Row::new(FULL, Inline::default),
@@ -68,22 +98,39 @@ impl Pipeline {
         Self { rows }
     }
 
+    /// Those of Davit's passes that have `names`, in that order, at every level and for every source. Any that
+    /// needs no configuration can be named, any number of times.
+    pub fn named<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<Self, Error> {
+        let (mut known, mut pipeline) = (Self::thorough().rows, Self::empty());
+        known.extend([Row::new(FULL, || CommonSubexpressions), Row::new(FULL, || DeadCode)]);
+        for name in names {
+            let row = known.iter().find(|row| row.name == name);
+            let row = row.ok_or_else(|| unknown(name, known.iter().map(|row| row.name).collect()))?;
+            if !row.is_lir && pipeline.rows.last().is_some_and(|last| last.is_lir) {
+                return Err(row.misplaced());
+            }
+            pipeline.rows.push(Row { levels: OptLevel::ALL, ..row.clone() });
+        }
+        Ok(pipeline)
+    }
+
     /// No passes.
     pub fn empty() -> Self {
         Self { rows: Vec::new() }
     }
 
-    /// Adds a pass that runs last, at `levels`.
-    pub fn push<P: Pass + 'static>(
+    /// Adds a pass that runs last of its kind, at `levels`.
+    pub fn push<P: IntoPass<Ir>, Ir>(
         &mut self,
         levels: &'static [OptLevel],
         make: impl Fn() -> P + Send + Sync + 'static,
     ) {
-        self.rows.push(Row { is_clients: true, ..Row::new(levels, make) });
+        let row = Row { is_clients: true, ..Row::new(levels, make) };
+        self.rows.insert(if row.is_lir { self.rows.len() } else { self.first_lir() }, row);
     }
 
     /// Adds a pass that runs at `levels`, just before the first pass or stage called `place`.
-    pub fn insert_before<P: Pass + 'static>(
+    pub fn insert_before<P: IntoPass<Ir>, Ir>(
         &mut self,
         place: &str,
         levels: &'static [OptLevel],
@@ -95,7 +142,7 @@ impl Pipeline {
     }
 
     /// Adds a pass that runs at `levels`, just after the last pass or stage called `place`.
-    pub fn insert_after<P: Pass + 'static>(
+    pub fn insert_after<P: IntoPass<Ir>, Ir>(
         &mut self,
         place: &str,
         levels: &'static [OptLevel],
@@ -104,15 +151,6 @@ impl Pipeline {
         let places = self.places();
         let index = places.iter().rposition(|&name| name == place);
         self.insert(index.ok_or_else(|| unknown(place, places))? + 1, Row::new(levels, make))
-    }
-
-    /// A pipeline of those of these passes that have `names`, in that order and at every level.
-    pub fn select<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<Self, Error> {
-        let find = |name| match self.rows.iter().find(|row| row.name == name) {
-            Some(row) => Ok(Row { levels: OptLevel::ALL, ..row.clone() }),
-            None => Err(unknown(name, self.rows.iter().map(|row| row.name).collect())),
-        };
-        Ok(Self { rows: names.into_iter().map(find).collect::<Result<_, _>>()? })
     }
 
     /// Whether any pass was added by the client. Such a pass can remove any check, so a front end with a safe
@@ -126,26 +164,35 @@ impl Pipeline {
         self.rows_at(level).map(|row| row.name)
     }
 
+    /// The same, apart: those over SSA, and those over machine IR.
+    pub fn names_by_kind(&self, level: OptLevel) -> [Vec<&'static str>; 2] {
+        [false, true].map(|is_lir| {
+            self.rows_at(level).filter(|row| row.is_lir == is_lir).map(|row| row.name).collect()
+        })
+    }
+
     /// New instances of the passes that run at `level`, in order.
-    pub fn instantiate(&self, level: OptLevel) -> Vec<Box<dyn Pass>> {
+    pub fn instantiate(&self, level: OptLevel) -> Vec<AnyPass> {
         self.rows_at(level).map(|row| (row.make)()).collect()
+    }
+
+    fn first_lir(&self) -> usize {
+        self.rows.partition_point(|row| !row.is_lir)
     }
 
     /// The names of all the rows, among those of the stages.
     fn places(&self) -> Vec<&'static str> {
-        ["build"]
-            .into_iter()
-            .chain(self.rows.iter().map(|row| row.name))
-            .chain(["lower", "allocate"])
-            .collect()
+        let names: Vec<_> = self.rows.iter().map(|row| row.name).collect();
+        let (ssa, lir) = names.split_at(self.first_lir());
+        [&["build"], ssa, &["lower"], lir, &["allocate"]].concat()
     }
 
     /// Puts `row` at `index` of the places.
     fn insert(&mut self, index: usize, row: Row) -> Result<(), Error> {
-        if !(1..=self.rows.len() + 1).contains(&index) {
-            return Err(Error::MisplacedPass { pass: row.name, after: "build", before: "lower" });
-        }
-        self.rows.insert(index - 1, Row { is_clients: true, ..row });
+        let (stages_before, allowed) =
+            if row.is_lir { (2, self.first_lir()..=self.rows.len()) } else { (1, 0..=self.first_lir()) };
+        let index = index.checked_sub(stages_before).filter(|index| allowed.contains(index));
+        self.rows.insert(index.ok_or_else(|| row.misplaced())?, Row { is_clients: true, ..row });
         Ok(())
     }
 
@@ -155,11 +202,21 @@ impl Pipeline {
 }
 
 impl Row {
-    fn new<P: Pass + 'static>(
+    fn new<P: IntoPass<Ir>, Ir>(
         levels: &'static [OptLevel],
         make: impl Fn() -> P + Send + Sync + 'static,
     ) -> Self {
-        Self { name: make().name(), levels, make: Arc::new(move || Box::new(make())), is_clients: false }
+        let make = Arc::new(move || make().into_pass());
+        let (name, is_lir) = match make() {
+            AnyPass::Ssa(pass) => (pass.name(), false),
+            AnyPass::Lir(pass) => (pass.name(), true),
+        };
+        Self { name, levels, make, is_lir, is_clients: false }
+    }
+
+    fn misplaced(&self) -> Error {
+        let (after, before) = if self.is_lir { ("lower", "allocate") } else { ("build", "lower") };
+        Error::MisplacedPass { pass: self.name, after, before }
     }
 }
 

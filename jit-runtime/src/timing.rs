@@ -7,20 +7,26 @@ use std::time::{Duration, Instant};
 #[derive(Clone, Copy)]
 pub(crate) enum Step {
     Build,
-    /// The pass at this index among those that run.
+    /// The pass over SSA at this index among those that run.
     Pass(usize),
     Lower,
+    /// Likewise, over machine IR.
+    LirPass(usize),
     Allocate,
     Emit,
     Link,
 }
 
 /// The names of an engine's stages, in order.
-pub(crate) struct Steps(Vec<&'static str>);
+pub(crate) struct Steps {
+    names: Vec<&'static str>,
+    lower: usize,
+}
 
 impl Steps {
-    pub fn new(passes: impl Iterator<Item = &'static str>) -> Self {
-        Self(["build"].into_iter().chain(passes).chain(["lower", "allocate", "emit", "link"]).collect())
+    pub fn new([ssa, lir]: [Vec<&'static str>; 2]) -> Self {
+        let names = [&["build"], &ssa[..], &["lower"], &lir, &["allocate", "emit", "link"]].concat();
+        Self { names, lower: 1 + ssa.len() }
     }
 
     #[inline]
@@ -28,15 +34,16 @@ impl Steps {
         match step {
             Step::Build => 0,
             Step::Pass(index) => 1 + index,
-            Step::Lower => self.0.len() - 4,
-            Step::Allocate => self.0.len() - 3,
-            Step::Emit => self.0.len() - 2,
-            Step::Link => self.0.len() - 1,
+            Step::Lower => self.lower,
+            Step::LirPass(index) => self.lower + 1 + index,
+            Step::Allocate => self.names.len() - 3,
+            Step::Emit => self.names.len() - 2,
+            Step::Link => self.names.len() - 1,
         }
     }
 
     pub fn name(&self, step: Step) -> &'static str {
-        self.0[self.index(step)]
+        self.names[self.index(step)]
     }
 }
 
@@ -45,7 +52,7 @@ pub(crate) struct Times(Vec<(&'static str, AtomicU64)>);
 
 impl Times {
     pub fn new(steps: &Steps) -> Self {
-        Self(steps.0.iter().map(|&name| (name, AtomicU64::new(0))).collect())
+        Self(steps.names.iter().map(|&name| (name, AtomicU64::new(0))).collect())
     }
 
     /// Adds the time since `start` to the stage at `index`.

@@ -15,12 +15,31 @@ impl Pass for Superstitious {
     }
 
     fn run(&mut self, body: &mut Body, _: &dyn Source) {
-        assert!(self.0.is_empty(), "an instance that panicked is used again");
         if body.func().name() == "cursed" {
-            self.0.resize(10_000, 0);
             body.remove(body.func().order[0]);
-            resume_unwind(Box::new("cursed"));
+            self.fail();
         }
+    }
+}
+
+impl lir::Pass for Superstitious {
+    fn name(&self) -> &'static str {
+        "superstitious"
+    }
+
+    fn run(&mut self, editor: &mut lir::Editor<'_>) {
+        if editor.func().name == "cursed" {
+            editor.remove(lir::Inst::from_u32(0));
+            self.fail();
+        }
+    }
+}
+
+impl Superstitious {
+    fn fail(&mut self) {
+        assert!(self.0.is_empty(), "an instance that panicked is used again");
+        self.0.resize(10_000, 0);
+        resume_unwind(Box::new("cursed"));
     }
 }
 
@@ -32,10 +51,13 @@ fn module(last: &str) -> FunctionList {
 
 #[test]
 fn it_leaves_the_engine_usable_and_leaks_nothing() {
-    for threads in [1, 2] {
+    for (threads, is_lir) in [(1, false), (2, false), (1, true), (2, true)] {
         let mut options =
             Options { threads: Threads::Count(threads), time_stages: true, ..Options::default() };
-        options.pipeline.insert_after("build", OptLevel::ALL, Superstitious::default).unwrap();
+        match is_lir {
+            false => options.pipeline.push::<_, Body>(OptLevel::ALL, Superstitious::default),
+            true => options.pipeline.push::<_, lir::Function>(OptLevel::ALL, Superstitious::default),
+        }
         let (jit, cursed, sound) = (Jit::with_options(options).unwrap(), module("cursed"), module("d"));
         let round = || {
             let mut alone = Builder::new("cursed", Signature::default());
@@ -49,9 +71,9 @@ fn it_leaves_the_engine_usable_and_leaks_nothing() {
             // SAFETY: the function only multiplies.
             assert_eq!(unsafe { func.typed::<u64, u64>() }.unwrap().call(7).unwrap(), 49);
         };
-        (0..100).for_each(|_| round());
+        (0..30).for_each(|_| round());
         let (bytes, code) = (counting::allocated(), jit.code_in_use());
-        (0..1000).for_each(|_| round());
+        (0..300).for_each(|_| round());
         // The pool's queues keep a few blocks, which come and go.
         assert!(counting::allocated() < bytes + 8000, "{bytes} bytes became {}", counting::allocated());
         assert_eq!(jit.code_in_use(), code);

@@ -38,10 +38,14 @@ pub fn register(reg: PReg) -> Register {
     Register(FIRST.get(reg.index()).copied().unwrap_or(u16::from(reg.0) + u16::from(reg.0 >= 16)))
 }
 
+/// The distance from the frame address down to the return address.
+pub fn return_address_depth(code: &Code) -> i32 {
+    8 + code.frames.popped as i32
+}
+
 fn describe(function: &Installed<'_>) -> FrameDescriptionEntry {
     let (code, frames) = (function.code, &function.code.frames);
-    // The distance from the frame address down to the return address.
-    let top = 8 + frames.popped as i32;
+    let top = return_address_depth(code);
     let return_address = Rule::Offset(X86_64::RA, -top);
     let mut rules = vec![(0, Rule::CfaOffset(top)), (0, return_address.clone())];
 

@@ -1,6 +1,6 @@
-//! Describes functions and their source lines in DWARF, as one compilation unit.
+//! Describes functions, their source lines and their variables in DWARF, as one compilation unit.
 
-use crate::{elf, symbol};
+use crate::{elf, symbol, variables};
 use davit_frames::Installed;
 use davit_ir_core::SourcePos;
 use gimli::write::{
@@ -43,6 +43,7 @@ pub fn sections(functions: &[Installed<'_>], lines: Option<&Lines>) -> Result<Ve
     entry.set(gimli::DW_AT_low_pc, Value::Address(Address::Constant(extent.start)));
     entry.set(gimli::DW_AT_high_pc, Value::Udata(extent.end - extent.start));
 
+    let mut types = variables::Types::default();
     for function in functions {
         let first = lines.and_then(|lines| add_lines(&mut unit.line_program, function, lines));
         let id = unit.add(root, gimli::DW_TAG_subprogram);
@@ -55,6 +56,7 @@ pub fn sections(functions: &[Installed<'_>], lines: Option<&Lines>) -> Result<Ve
             entry.set(gimli::DW_AT_decl_file, Value::FileIndex(Some(file)));
             entry.set(gimli::DW_AT_decl_line, Value::Udata(line.into()));
         }
+        variables::add(unit, &mut types, id, function, extent.start);
     }
 
     let (mut written, mut sections) = (Sections::new(EndianVec::new(LittleEndian)), Vec::new());

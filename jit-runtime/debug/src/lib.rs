@@ -29,6 +29,7 @@ mod elf;
 mod gdb;
 mod perf;
 mod unwinder;
+mod variables;
 
 pub use dwarf::Line;
 pub use gdb::Gdb;
@@ -37,17 +38,14 @@ pub use unwinder::Unwinder;
 
 use davit_frames::Installed;
 
-/// The name under which tools show `function`. Control characters are escaped, since a zero would end it
-/// early and the others would act on the terminal.
+/// The name under which tools show `function`.
 fn symbol(function: &Installed<'_>) -> String {
-    if function.name.is_empty() {
-        return format!("func{}", function.id.as_u32());
-    }
-    let mut name = String::with_capacity(function.name.len());
-    for c in function.name.chars() {
-        if c.is_control() { name.extend(c.escape_default()) } else { name.push(c) }
-    }
-    name
+    if function.name.is_empty() { format!("func{}", function.id.as_u32()) } else { printable(function.name) }
+}
+
+/// `name` with its control characters escaped: a zero would end it early, and others would act on the terminal.
+fn printable(name: &str) -> String {
+    name.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
 /// Runs the manual's examples.
