@@ -45,24 +45,23 @@ impl Mode {
 }
 
 /// Runs the script. Its time includes all compiling.
-pub fn run(input: &Input, mode: &Mode) -> Result<()> {
-    let (source, config) =
-        (read_text(&input.file)?, Config { options: input.settings.options(), ..mode.config() });
+pub fn run(input: &Input, options: Options, mode: &Mode) -> Result<()> {
+    let (source, config) = (read_text(&input.file)?, Config { options, ..mode.config() });
     let buffer = if io::stdout().is_terminal() { 0 } else { OUTPUT_BUFFER };
     let start = Instant::now();
     let outcome = davit_lox::run(&source, &config, &mut BufWriter::with_capacity(buffer, io::stdout()));
     let run_ms = Some(millis(start.elapsed()));
-    let stats = Stats { run_ms, ..report(outcome)? };
+    let stats = Stats { run_ms, ..report(outcome, io::stderr().is_terminal())? };
     if input.stats { stats.print() } else { Ok(()) }
 }
 
 /// Compiles every function as `--eager` would at first.
 pub fn compile(source: &str, options: Options) -> Result<Stats> {
-    report(davit_lox::compile(source, &Config { options, ..Config::eager() }))
+    report(davit_lox::compile(source, &Config { options, ..Config::eager() }), true)
 }
 
-/// A script's own error is printed as Lox prints it, and has Lox's exit status.
-fn report(Outcome { result, stats }: Outcome) -> Result<Stats> {
+/// A script's own error is printed as Lox prints it, or else `with_source` lines, and has Lox's exit status.
+fn report(Outcome { result, stats }: Outcome, with_source: bool) -> Result<Stats> {
     stats.refusals.iter().for_each(|refusal| eprintln!("warning: left to the interpreter: {refusal}"));
     match result.map_err(|error| (error.status(), error)) {
         Ok(()) => Ok(Stats {
@@ -71,7 +70,11 @@ fn report(Outcome { result, stats }: Outcome) -> Result<Stats> {
             ..Stats::default()
         }),
         Err((Some(status), error)) => {
-            eprintln!("{error}");
+            if with_source {
+                eprintln!("{error:#}")
+            } else {
+                eprintln!("{error}")
+            }
             Err(ExitStatus(status).into())
         }
         Err((_, Error::Io(error))) => Err(error).context("cannot run the script or write its output"),

@@ -5,11 +5,13 @@
 
 mod bench;
 mod compile;
+mod debugging;
 mod fuzz;
 mod lox;
 mod program;
 mod run;
 mod settings;
+mod source_map;
 mod stats;
 mod tool;
 mod wast;

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use davit_jit_runtime::{self as jit, FunctionList, Jit, Options, ir, ssa};
+use davit_jit_runtime::{self as jit, FunctionList, Imports, Jit, Options, codegen, ir, lir, registers, ssa};
 use davit_wasm::Engine;
+use wast::core::EncodeOptions;
 use wast::parser::ParseBuffer;
 
 use crate::lox;
@@ -15,7 +16,7 @@ use crate::stats::{Stats, millis};
 /// What to compile, and how.
 #[derive(clap::Args)]
 pub struct Input {
-    /// A .wasm, .wat, .ir or .lox file
+    /// A .wasm, .wat, .ir, .lir or .lox file
     pub file: PathBuf,
     #[command(flatten)]
     pub settings: Settings,
@@ -28,7 +29,7 @@ pub struct Input {
 pub enum Program {
     /// A Wasm module, and the engine that it belongs to.
     Wasm(Engine, davit_wasm::Module),
-    /// Functions in the IR's text form. Calling an import is a trap.
+    /// Functions in the text form of either IR. Calling an import is a trap.
     Ir(jit::Module),
 }
 
@@ -38,7 +39,8 @@ impl Input {
         self.extension() == "lox"
     }
 
-    fn extension(&self) -> String {
+    /// The file's extension, in lower case.
+    pub fn extension(&self) -> String {
         self.file.extension().unwrap_or_default().to_string_lossy().to_lowercase()
     }
 
@@ -57,9 +59,10 @@ impl Input {
         let path = &self.file;
         let compiled = match self.extension().as_str() {
             "wasm" => wasm(&fs_err::read(path)?, options),
-            "wat" => wasm(&assemble(path, &read_text(path)?)?, options),
-            "ir" => text_ir(&read_text(path)?, options),
-            _ => bail!("{} is not a .wasm, .wat, .ir or .lox file", path.display()),
+            "wat" => wasm(&assemble(path, &read_text(path)?, &EncodeOptions::new())?, options),
+            "ir" => text(&read_text(path)?, options, compile_ssa),
+            "lir" => text(&read_text(path)?, options, compile_lir),
+            _ => bail!("{} is not a .wasm, .wat, .ir, .lir or .lox file", path.display()),
         };
         compiled.with_context(|| path.display().to_string())
     }
@@ -73,16 +76,31 @@ fn wasm(bytes: &[u8], options: Options) -> Result<(Program, Stats)> {
     Ok((Program::Wasm(engine, module), stats))
 }
 
-fn text_ir(text: &str, mut options: Options) -> Result<(Program, Stats)> {
-    // With this, the SSA that `compile` prints for a Wasm module can be compiled in turn.
+type Compile = fn(&Jit, &str, &Imports) -> Result<jit::Module>;
+
+fn text(text: &str, mut options: Options, compile: Compile) -> Result<(Program, Stats)> {
+    // With this, the IR that `compile` prints for a Wasm module can be compiled in turn.
     options.target.add_convention(Engine::convention())?;
     let jit = Jit::with_options(options)?;
     let start = Instant::now();
-    let parsed = ir::text::parse_checked(text, ssa::verify)?;
-    let source = FunctionList::new(parsed.decls, parsed.functions);
-    let module = jit.compile_module_with(&source, jit::Imports::new().allow_missing())?;
+    let module = compile(&jit, text, Imports::new().allow_missing())?;
     let stats = cost(start, &jit, &module);
     Ok((Program::Ir(module), stats))
+}
+
+fn compile_ssa(jit: &Jit, text: &str, imports: &Imports) -> Result<jit::Module> {
+    let parsed = ir::text::parse_checked(text, ssa::verify)?;
+    Ok(jit.compile_module_with(&FunctionList::new(parsed.decls, parsed.functions), imports)?)
+}
+
+fn compile_lir(jit: &Jit, text: &str, imports: &Imports) -> Result<jit::Module> {
+    let parsed = lir::text::parse(text, codegen::descriptors(jit.target().cpu), &registers::NAMES)?;
+    let functions =
+        Vec::from_iter(parsed.functions.iter().map(|item| (&item.func, item.allocation.as_ref())));
+    jit.compile_lir(&functions, &parsed.imports, imports).map_err(|error| match error {
+        jit::Error::Lir(_, index, error) => parsed.functions[index].locate(text, error).into(),
+        error => error.into(),
+    })
 }
 
 fn cost(start: Instant, jit: &Jit, code: &jit::Module) -> Stats {
@@ -116,7 +134,9 @@ pub fn located(mut error: wast::Error, path: &Path, text: &str) -> anyhow::Error
     error.into()
 }
 
-fn assemble(path: &Path, text: &str) -> Result<Vec<u8>> {
-    let bytes = tokens(text).and_then(|tokens| wast::parser::parse::<wast::Wat>(&tokens)?.encode());
+/// The binary form of the module `text`, which is in the file `path`.
+pub fn assemble(path: &Path, text: &str, options: &EncodeOptions) -> Result<Vec<u8>> {
+    let bytes = tokens(text)
+        .and_then(|mut tokens| options.encode_wat(&mut wast::parser::parse(tokens.track_instr_spans(true))?));
     bytes.map_err(|error| located(error, path, text))
 }

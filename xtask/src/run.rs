@@ -10,6 +10,7 @@ use davit_jit_runtime::ir::text::Constant;
 use davit_jit_runtime::{self as jit, Type};
 use davit_wasm::{Engine, Error, Imports, Module, Store, Val, ValType, Wasi};
 
+use crate::debugging::Debugging;
 use crate::lox;
 use crate::program::{Input, Program};
 use crate::stats::millis;
@@ -24,6 +25,8 @@ const INITIALIZE: &str = "_initialize";
 pub struct Args {
     #[command(flatten)]
     input: Input,
+    #[command(flatten)]
+    debugging: Debugging,
     #[command(flatten)]
     mode: lox::Mode,
     /// The function to call [default: _start if there is one, else main]
@@ -47,10 +50,10 @@ pub fn run(args: Args) -> Result<()> {
     if args.input.is_lox() {
         let is_plain = args.invoke.is_none() && args.env.is_empty() && args.args.is_empty();
         ensure!(is_plain, "a Lox script takes no --invoke, --env or arguments");
-        return lox::run(&args.input, &args.mode);
+        return lox::run(&args.input, args.debugging.options(&args.input)?, &args.mode);
     }
     ensure!(args.mode.is_default(), "--interpret, --eager and --stress are for .lox files");
-    let (program, mut stats) = args.input.compile(args.input.settings.options())?;
+    let (program, mut stats) = args.input.compile(args.debugging.options(&args.input)?)?;
     let start = Instant::now();
     let outcome = match &program {
         Program::Wasm(engine, module) => run_wasm(&args, engine, module),

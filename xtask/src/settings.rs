@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use clap::ValueEnum;
-use davit_jit_runtime::{Cpu, OptLevel, Options, Threads};
+use davit_jit_runtime::{Cpu, OptLevel, Options, Pipeline, Threads};
 
 /// How to compile.
 #[derive(clap::Args)]
@@ -17,6 +17,12 @@ pub struct Settings {
     /// Threads to compile on [default: one per core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    /// Run just these passes, in this order and at any level [default: those of the level]
+    #[arg(long, value_name = "PASS,...", value_parser = pipeline)]
+    passes: Option<Pipeline>,
+    /// Keep a chain of frame pointers, for `perf record -g`
+    #[arg(long)]
+    frame_pointers: bool,
     /// Run the verifier after every pass, and the checker after register allocation
     #[arg(long)]
     verify: bool,
@@ -50,6 +56,7 @@ impl Settings {
                 Level::Full => OptLevel::Full,
             },
             threads: Threads::Count(threads.map_or(1, NonZeroUsize::get)),
+            pipeline: self.passes.clone().unwrap_or_default(),
             verify: self.verify,
             ..Options::default()
         };
@@ -58,6 +65,11 @@ impl Settings {
             Some(CpuLevel::V3) => Cpu::V3,
             None => options.target.cpu,
         };
+        options.target.frame_pointers = self.frame_pointers;
         options
     }
+}
+
+fn pipeline(names: &str) -> Result<Pipeline, davit_jit_runtime::Error> {
+    Pipeline::named(names.split(',').map(str::trim).filter(|name| !name.is_empty()))
 }

@@ -6,22 +6,46 @@ use std::fmt::{self, Display};
 
 use davit_jit_runtime::SourcePos;
 use davit_jit_runtime::codegen::{Code, RelocKind, Symbol};
-use davit_jit_runtime::ir::Function;
+use davit_jit_runtime::ir::Declarations;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 
 /// The listing of one function's unlinked code.
 pub struct Assembly<'a> {
-    /// The function that was compiled.
-    pub func: &'a Function,
+    /// What the function refers to.
+    pub decls: &'a Declarations,
     /// Its code.
     pub code: &'a Code,
     /// The generator's comments, by offset. Each goes on a line before the instruction there.
     pub annotations: &'a [(u32, String)],
 }
 
+/// A line of the listing.
+pub enum Row<'a> {
+    /// One of the generator's comments.
+    Comment(&'a str),
+    /// An instruction or a word of data, with what the tables say of it.
+    Code { offset: u32, bytes: &'a [u8], text: String, notes: Vec<String> },
+}
+
 impl Display for Assembly<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut comments = Vec::from_iter(self.annotations);
+        self.rows().into_iter().try_for_each(|row| match row {
+            Row::Comment(comment) => writeln!(f, "; {comment}"),
+            Row::Code { offset, bytes, text, notes } => {
+                let bytes: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+                match notes.is_empty() {
+                    true => writeln!(f, "{offset:6x}  {bytes:20}  {text}"),
+                    false => writeln!(f, "{offset:6x}  {bytes:20}  {text:40} ; {}", notes.join(", ")),
+                }
+            }
+        })
+    }
+}
+
+impl<'a> Assembly<'a> {
+    /// The lines of the listing.
+    pub fn rows(&self) -> Vec<Row<'a>> {
+        let (mut rows, mut comments) = (Vec::new(), Vec::from_iter(self.annotations));
         let (mut relocs, mut sites) = (self.code.relocs.clone(), self.code.frames.sites.iter().peekable());
         comments.sort_by_key(|comment| comment.0);
         relocs.sort_by_key(|reloc| reloc.offset);
@@ -29,7 +53,7 @@ impl Display for Assembly<'_> {
 
         for Line { start, end, mut text } in self.lines() {
             while let Some((_, comment)) = comments.next_if(|comment| comment.0 < end) {
-                writeln!(f, "; {comment}")?;
+                rows.push(Row::Comment(comment));
             }
             let mut notes = Vec::new();
             while let Some(reloc) = relocs.next_if(|reloc| reloc.offset < end) {
@@ -48,27 +72,13 @@ impl Display for Assembly<'_> {
                     (site.position != SourcePos::NONE).then(|| format!("at {position} ({position:#x})")),
                 );
             }
-            let bytes: String = self.code.bytes[start as usize..end as usize]
-                .iter()
-                .map(|byte| format!("{byte:02x}"))
-                .collect();
-            match notes.is_empty() {
-                true => writeln!(f, "{start:6x}  {bytes:20}  {text}")?,
-                false => writeln!(f, "{start:6x}  {bytes:20}  {text:40} ; {}", notes.join(", "))?,
-            }
+            let bytes = &self.code.bytes[start as usize..end as usize];
+            rows.push(Row::Code { offset: start, bytes, text, notes });
         }
-        comments.try_for_each(|(_, comment)| writeln!(f, "; {comment}"))
+        rows.extend(comments.map(|(_, comment)| Row::Comment(comment)));
+        rows
     }
-}
 
-/// An instruction, or a word of data.
-struct Line {
-    start: u32,
-    end: u32,
-    text: String,
-}
-
-impl Assembly<'_> {
     fn lines(&self) -> impl Iterator<Item = Line> {
         let (text, data) = self.code.bytes.split_at(self.code.text_len as usize);
         let mut formatter = formatter();
@@ -91,10 +101,17 @@ impl Assembly<'_> {
 
     fn name(&self, symbol: Symbol) -> String {
         match symbol {
-            Symbol::Function(id) => self.func.decls.functions[id].name.escape_debug().to_string(),
+            Symbol::Function(id) => self.decls.functions[id].name.escape_debug().to_string(),
             builtin => format!("{builtin:?}").to_lowercase(),
         }
     }
+}
+
+/// An instruction, or a word of data.
+struct Line {
+    start: u32,
+    end: u32,
+    text: String,
 }
 
 fn formatter() -> IntelFormatter {

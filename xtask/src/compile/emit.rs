@@ -1,50 +1,105 @@
-//! Writes the chosen stages of the chosen functions, as the pipeline shows them.
+//! Picks the chosen stages of the chosen functions from what the pipeline shows, and hands them to a format.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::{self, Write};
 
 use anyhow::{Result, bail, ensure};
-use davit_jit_runtime::codegen::Code;
-use davit_jit_runtime::ir::{Function, text};
+use davit_jit_runtime::codegen::CodeGenerator;
+use davit_jit_runtime::ir::Function;
 use davit_jit_runtime::{Options, Stage};
 
 use super::assembly::Assembly;
+use super::dot::Graphs;
+use super::html::Page;
+use super::plain::{Binary, Listings, SsaFile};
+use crate::program::Input;
 
-/// The stages after the last pass whose output is text.
-const LATE_STAGES: [&str; 4] = ["opt", "lir", "regalloc", "asm"];
-/// What fills the space between functions: `int3`.
-const PADDING: u8 = 0xcc;
+/// What `--emit` takes besides stages. Without any, the output is text.
+const FORMATS: [&str; 3] = ["html", "dot", "bin"];
 
-/// What is to be written.
+/// A function at one stage. It prints as text.
+pub enum View<'a> {
+    /// SSA.
+    Ssa(&'a Function),
+    /// The machine IR that the generator holds.
+    Lir(&'a CodeGenerator),
+    /// Machine code.
+    Asm(Assembly<'a>),
+}
+
+impl Display for View<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ssa(func) => func.fmt(f),
+            Self::Lir(generator) => generator.listing().fmt(f),
+            Self::Asm(assembly) => assembly.fmt(f),
+        }
+    }
+}
+
+/// A way to write what is chosen.
+pub trait Format: Send {
+    /// Takes the function `name` at the end of `stage`. A function's stages come together, and in order.
+    fn show(&mut self, out: &mut dyn Write, name: &str, stage: &str, view: &View) -> io::Result<()>;
+
+    /// Follows the last stage of each function.
+    fn end_function(&mut self, _out: &mut dyn Write, _name: &str) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Follows the last function.
+    fn end(&mut self, _out: &mut dyn Write) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// What is to be written, and how.
 pub struct Selection {
     stages: Vec<String>,
     function: Option<String>,
+    format: Box<dyn Format>,
 }
 
 impl Selection {
-    /// Checks `stages` against the pipeline of `options`.
-    pub fn new(mut stages: Vec<String>, function: Option<String>, options: &Options) -> Result<Self> {
-        let passes = options.pipeline.names(options.opt_level);
-        let textual: Vec<_> =
-            ["ssa"].into_iter().chain(passes).chain(LATE_STAGES).map(String::from).collect();
-        for stage in &stages {
-            match stage.as_str() {
-                "bin" => ensure!(stages.len() == 1, "`bin` cannot be written together with another stage"),
-                _ if stage == "all" || textual.contains(stage) => {}
-                _ => bail!(
-                    "there is no stage `{stage}` at this level, only {}, all and bin",
-                    textual.join(", ")
-                ),
-            }
+    /// Reads the words of `--emit`, whose stages must be in the pipeline of `options`.
+    pub fn new(
+        words: Vec<String>,
+        function: Option<String>,
+        input: &Input,
+        options: &Options,
+    ) -> Result<Self> {
+        let (formats, mut stages): (Vec<_>, Vec<_>) =
+            words.into_iter().partition(|word| FORMATS.contains(&&**word));
+        let [ssa, lir] = options.pipeline.names_by_kind(options.opt_level);
+        let is_lir = input.extension() == "lir";
+        let ssa = if is_lir { Vec::new() } else { [&["ssa"], &ssa[..], &["opt"]].concat() };
+        let known = [&ssa[..], &["lir"], &lir, &["regalloc", "asm"]].concat();
+        if let Some(stage) = stages.iter().find(|stage| *stage != "all" && !known.contains(&stage.as_str())) {
+            let (known, formats) = (known.join(", "), FORMATS.join(", "));
+            bail!(
+                "there is no stage `{stage}` for this file and level, only {known} and all, and the formats {formats}"
+            );
         }
-        if stages.iter().any(|stage| stage == "all") {
-            stages = textual;
-        }
-        Ok(Self { stages, function })
-    }
 
-    fn has(&self, stage: &str) -> bool {
-        self.stages.iter().any(|chosen| chosen == stage)
+        let (format, default): (Box<dyn Format>, _) =
+            match Vec::from_iter(formats.iter().map(|word| &**word))[..] {
+                [] if function.is_none() && matches!(&stages[..], [only] if ssa.contains(&only.as_str())) => {
+                    (Box::new(SsaFile::default()), "")
+                }
+                [] => (Box::new(Listings), ""),
+                ["html"] => (Box::new(Page::new(input)?), "all"),
+                ["dot"] if stages.iter().any(|stage| stage == "asm") => {
+                    bail!("`dot` cannot draw the stage `asm`")
+                }
+                ["dot"] => (Box::new(Graphs::default()), if is_lir { "lir" } else { "opt" }),
+                ["bin"] if stages.is_empty() => (Box::new(Binary::default()), "asm"),
+                ["bin"] => bail!("`bin` cannot be written together with another stage"),
+                _ => bail!("only one of the formats {} can be written at a time", formats.join(", ")),
+            };
+        if stages.is_empty() {
+            stages.push(default.into());
+        }
+        Ok(Self { stages, function, format })
     }
 }
 
@@ -55,29 +110,45 @@ pub struct Emitter {
     outcome: io::Result<()>,
     /// Whether any function was chosen.
     matched: bool,
-    /// One stage of every function's SSA, to be written as a file that can be read again.
-    module: text::Module,
-    code_bytes: usize,
 }
 
 impl Emitter {
     /// An emitter that flushes `out` only in [`Emitter::finish`].
     pub fn new(selection: Selection, out: Box<dyn Write + Send>) -> Self {
-        Self {
-            selection,
-            out,
-            outcome: Ok(()),
-            matched: false,
-            module: text::Module::default(),
-            code_bytes: 0,
-        }
+        Self { selection, out, outcome: Ok(()), matched: false }
     }
 
     /// Takes note of `func` at the end of `stage`.
     pub fn observe(&mut self, func: &Function, stage: Stage) {
-        if self.outcome.is_ok() && self.selection.function.as_deref().is_none_or(|name| name == func.name()) {
-            self.matched = true;
-            self.outcome = self.write(func, stage);
+        let name = func.name();
+        match stage {
+            Stage::Built => self.show(name, "ssa", &View::Ssa(func)),
+            Stage::Pass(pass) => self.show(name, pass, &View::Ssa(func)),
+            Stage::Lowered(generator) => {
+                self.show(name, "opt", &View::Ssa(func));
+                self.show(name, "lir", &View::Lir(generator));
+            }
+            Stage::Loaded(generator) => self.show(name, "lir", &View::Lir(generator)),
+            Stage::LirPass(pass, generator) => self.show(name, pass, &View::Lir(generator)),
+            Stage::Allocated(generator) => self.show(name, "regalloc", &View::Lir(generator)),
+            Stage::Emitted { code, annotations } => {
+                self.show(name, "asm", &View::Asm(Assembly { decls: &func.decls, code, annotations }))
+            }
+        }
+    }
+
+    /// Takes note of the function `name` at the end of `stage`, of which `asm` is the last.
+    fn show(&mut self, name: &str, stage: &str, view: &View) {
+        let Selection { stages, function, format } = &mut self.selection;
+        if self.outcome.is_err() || function.as_deref().is_some_and(|chosen| chosen != name) {
+            return;
+        }
+        self.matched = true;
+        if stages.iter().any(|chosen| chosen == stage || chosen == "all") {
+            self.outcome = format.show(&mut self.out, name, stage, view);
+        }
+        if stage == "asm" && self.outcome.is_ok() {
+            self.outcome = format.end_function(&mut self.out, name);
         }
     }
 
@@ -87,49 +158,7 @@ impl Emitter {
         if let Some(name) = self.selection.function {
             ensure!(self.matched, "there is no function `{name}`");
         }
-        if !self.module.functions.is_empty() {
-            write!(self.out, "{}", self.module)?;
-        }
+        self.selection.format.end(&mut self.out)?;
         Ok(self.out.flush()?)
-    }
-
-    fn write(&mut self, func: &Function, stage: Stage) -> io::Result<()> {
-        match stage {
-            Stage::Built => self.ssa("ssa", func),
-            Stage::Pass(name) => self.ssa(name, func),
-            Stage::Lowered(lir) => {
-                self.ssa("opt", func).and_then(|()| self.text("lir", func, &lir.listing()))
-            }
-            Stage::Allocated(lir) => self.text("regalloc", func, &lir.listing()),
-            Stage::Emitted { code, .. } if self.selection.has("bin") => self.binary(code),
-            Stage::Emitted { code, annotations } => {
-                self.text("asm", func, &Assembly { func, code, annotations })
-            }
-        }
-    }
-
-    fn ssa(&mut self, stage: &str, func: &Function) -> io::Result<()> {
-        if self.selection.function.is_some() || self.selection.stages != [stage] {
-            return self.text(stage, func, func);
-        }
-        // Of a pass that runs more than once, the last run counts.
-        self.module.functions.pop_if(|last| last.id == func.id);
-        self.module.functions.push(func.clone());
-        self.module.decls = func.decls.clone();
-        Ok(())
-    }
-
-    fn text(&mut self, stage: &str, func: &Function, listing: &dyn Display) -> io::Result<()> {
-        if !self.selection.has(stage) {
-            return Ok(());
-        }
-        writeln!(self.out, "; {stage}: {}\n{}\n", func.name().escape_debug(), listing.to_string().trim_end())
-    }
-
-    fn binary(&mut self, code: &Code) -> io::Result<()> {
-        let start = self.code_bytes.next_multiple_of(code.align as usize);
-        self.out.write_all(&vec![PADDING; start - self.code_bytes])?;
-        self.code_bytes = start + code.bytes.len();
-        self.out.write_all(&code.bytes)
     }
 }

@@ -1,7 +1,10 @@
 //! `compile`: does all the work up to callable code, and shows any stage of it.
 
 mod assembly;
+mod dot;
 mod emit;
+mod html;
+mod plain;
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -17,7 +20,7 @@ use crate::program::Input;
 pub struct Args {
     #[command(flatten)]
     input: Input,
-    /// What to write: ssa, a pass's name, opt, lir, regalloc, asm, all of those, or bin
+    /// What to write: the stages ssa, a pass's name, opt, lir, regalloc, asm or all; as text, html, dot or bin
     #[arg(long, value_name = "STAGE,...", value_delimiter = ',')]
     emit: Vec<String>,
     /// Write only the functions of this name [default stage: asm]
@@ -38,7 +41,8 @@ pub fn run(args: Args) -> Result<()> {
     let stats = if stages.is_empty() {
         args.input.cost(options)?
     } else {
-        let selection = Selection::new(stages, args.function, &options)?;
+        let selection = Selection::new(stages, args.function, &args.input, &options)?;
+        options.target.debug_info = true;
         // A file is written only once all is well, whereas standard output shows how far a failure got.
         let out: Box<dyn Write + Send> = match args.output {
             Some(path) => Box::new(WholeFile { path, bytes: Vec::new() }),

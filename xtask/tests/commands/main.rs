@@ -1,5 +1,9 @@
 //! `run`, `compile` and `wast`, as a user sees them.
 
+mod debugging;
+mod machine_ir;
+mod views;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -50,6 +54,17 @@ impl Folder {
         let outcome = self.run(line);
         assert!(outcome.status == Some(0) && outcome.errors.is_empty(), "{line}: {outcome:?}");
         outcome.out
+    }
+
+    /// Both outputs of another program, which must succeed.
+    #[track_caller]
+    fn tool<'a>(&self, program: &str, args: impl IntoIterator<Item = &'a str>) -> String {
+        let output =
+            Command::new(program).current_dir(self.0.path()).args(args).stdin(Stdio::null()).output();
+        let output = output.unwrap_or_else(|error| panic!("cannot run {program}: {error}"));
+        let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert!(output.status.success(), "{program}: {printed}");
+        printed
     }
 
     /// Checks that a command fails with status 1, no output and an error that has each of the `words`.
@@ -150,7 +165,7 @@ fn traps_and_mistakes_are_explained() {
     folder.fails("compile invalid.wat", &["invalid.wat", "function `f`", "type mismatch"]);
     folder.fails("compile short.wasm", &["invalid module"]);
     folder.fails("compile absent.wasm", &["absent.wasm"]);
-    folder.fails("compile notes.txt", &["not a .wasm, .wat, .ir or .lox file"]);
+    folder.fails("compile notes.txt", &["not a .wasm, .wat, .ir, .lir or .lox file"]);
     folder.fails("compile gcd.ir --threads 0", &["--threads"]);
     folder.fails("compile gcd.ir --emit tea", &["no stage `tea`", "regalloc"]);
     folder.fails("compile gcd.ir --emit bin,asm", &["`bin`"]);
