@@ -151,6 +151,11 @@ pub(crate) fn emit(
     code.unsettled.clear();
     code.unsettled
         .extend(b.unsettled.drain(..).map(|[start, end]| layout.of_mark(start)..layout.of_mark(end)));
+    code.positions.clear();
+    code.positions.extend(b.positions.drain(..).map(|(mark, position)| (layout.of_mark(mark), position)));
+    annotations
+        .into_iter()
+        .for_each(|list| list.extend(b.notes.drain(..).map(|(mark, text)| (layout.of_mark(mark), text))));
     code.variables.clear();
     code.variable_names.clear();
     if !b.points.is_empty() {
@@ -158,11 +163,6 @@ pub(crate) fn emit(
         code.variables =
             by_hand::variables(lowered, allocation, &mut b.points, &layout, |slot| b.frame.distance(slot))?;
     }
-    code.positions.clear();
-    code.positions.extend(b.positions.drain(..).map(|(mark, position)| (layout.of_mark(mark), position)));
-    annotations
-        .into_iter()
-        .for_each(|list| list.extend(b.notes.drain(..).map(|(mark, text)| (layout.of_mark(mark), text))));
     if code.bytes.len() > 1 << 30 { Err("its code is over 1 GB") } else { Ok(()) }
 }
 
