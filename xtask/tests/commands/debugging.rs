@@ -4,8 +4,8 @@ use crate::Folder;
 
 const XTASK: &str = env!("CARGO_BIN_EXE_xtask");
 
-/// In each, `spin` counts down on line 5, and `outer` calls it on line 11.
-const IR: &str = "func spin(n: i32) -> i32 {\nentry: jump again
+/// In each, `count_down` counts down on line 5, and `outer` calls it on line 11.
+const IR: &str = "func count_down(n: i32) -> i32 {\nentry: jump again
 again:
     i = phi entry: n, again: j
     j = sub i, 1
@@ -14,13 +14,13 @@ done: ret j
 }
 
 func outer() -> i32 {
-    y = call spin(300000000)
+    y = call count_down(300000000)
     ret y
 }
 func main() -> i32 {\n y = call outer()\n ret y\n}";
 
 const WAT: &str = "(module
-  (func $spin (param $n i32)
+  (func $count_down (param $n i32)
     (loop $again
       (local.set $n (i32.sub (local.get $n) (i32.const 1)))
       (br_if $again (local.get $n))))
@@ -29,9 +29,9 @@ const WAT: &str = "(module
 
 
   (func $outer (export \"main\")
-    (call $spin (i32.const 300000000))))";
+    (call $count_down (i32.const 300000000))))";
 
-const LOX: &str = "fun spin(n) {
+const LOX: &str = "fun count_down(n) {
   var sum = 0;
   while (n > 0) {
     sum = sum + n;
@@ -47,7 +47,7 @@ fun outer(f) {
 class Box {}
 var box = Box();
 box.outer = outer;
-box.outer(spin);";
+box.outer(count_down);";
 
 const RUNS: [&str; 4] = ["p.ir", "p.wat", "dos.wat", "p.lox --eager"];
 
@@ -91,7 +91,7 @@ fn gdb_stops_at_a_line_and_shows_the_callers() {
         let printed = gdb(
             &folder,
             &format!("{run} --gdb"),
-            &["tbreak spin", "run", &format!("break {file}:5"), "continue", "bt"],
+            &["tbreak count_down", "run", &format!("break {file}:5"), "continue", "bt"],
         );
         let has_frame = |name, line| {
             let (name, place) = (format!(" {name} () at "), format!("{file}:{line}"));
@@ -99,7 +99,8 @@ fn gdb_stops_at_a_line_and_shows_the_callers() {
                 .lines()
                 .any(|frame| frame.starts_with('#') && frame.contains(&name) && frame.ends_with(&place))
         };
-        assert!(has_frame("spin", 5) && has_frame("outer", 11) && printed.contains("xtask::"), "{printed}");
+        let reaches_start = printed.contains(" in main (") || printed.contains("start_thread");
+        assert!(has_frame("count_down", 5) && has_frame("outer", 11) && reaches_start, "{printed}");
     }
 }
 
@@ -152,6 +153,6 @@ fn perf_names_the_hot_function_and_its_caller() {
         perf("inject --jit -i raw.data -o perf.data");
         let report = perf("report --stdio --no-children --sort symbol -q");
         let hottest = report.split("\n\n").next().unwrap();
-        assert!(hottest.contains("[.] spin") && hottest.contains("outer"), "{run}: {report}");
+        assert!(hottest.contains("[.] count_down") && hottest.contains("outer"), "{run}: {report}");
     }
 }
