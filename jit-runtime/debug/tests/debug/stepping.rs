@@ -73,7 +73,10 @@ extern "C" fn on_step(_: c_int, _: *mut libc::siginfo_t, context: &libc::ucontex
 
 /// Knows the name and the instructions of every function.
 #[derive(Default)]
-struct Map(Mutex<Vec<(String, Range<usize>, Vec<Range<u32>>)>>);
+struct Map(Mutex<Vec<Known>>);
+
+/// A function's name, its addresses, and the offsets at which backtraces end.
+type Known = (String, Range<usize>, Vec<Range<u32>>);
 
 impl Listener for Map {
     fn installed(&self, functions: &[Installed<'_>]) -> std::io::Result<Receipt> {
