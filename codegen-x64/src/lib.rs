@@ -21,6 +21,7 @@
 #![forbid(unsafe_code)]
 
 pub mod bridge;
+pub mod c_abi;
 mod code;
 mod convention;
 pub mod custom;

@@ -61,7 +61,7 @@ pub use stress::{Collect, Stress};
 pub use typed::{Scalar, Scalars, TypedFunc};
 
 pub use davit_codegen_x64::bridge::{Resumed, ResumedFrame, ResumedObject};
-pub use davit_codegen_x64::{self as codegen, Convention, Cpu, Target, registers};
+pub use davit_codegen_x64::{self as codegen, Convention, Cpu, Target, c_abi, registers};
 pub use davit_frames::{
     Backtrace, Cause, ExitState, Frame, Installed, Listener, LiveFrame, LiveObject, LiveValue, Mutator,
     Receipt, RootsError, Stopped, Trap,
@@ -91,4 +91,6 @@ mod manual {
     struct Collection;
     #[doc = include_str!("../../docs/instructions.md")]
     struct Instructions;
+    #[doc = include_str!("../../docs/c-interop.md")]
+    struct CInterop;
 }
