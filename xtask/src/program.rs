@@ -81,6 +81,7 @@ type Compile = fn(&Jit, &str, &Imports) -> Result<jit::Module>;
 fn text(text: &str, mut options: Options, compile: Compile) -> Result<(Program, Stats)> {
     // With this, the IR that `compile` prints for a Wasm module can be compiled in turn.
     options.target.add_convention(Engine::convention())?;
+    options.target.add_convention(Engine::repinning_convention())?;
     let jit = Jit::with_options(options)?;
     let start = Instant::now();
     let module = compile(&jit, text, Imports::new().allow_missing())?;

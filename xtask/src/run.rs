@@ -132,12 +132,19 @@ fn parse_bits(ty: Type, text: &str) -> Result<u64> {
     Ok(Constant::parse(ty, text).map_err(anyhow::Error::msg)?.bits)
 }
 
+/// A vector is one hexadecimal number, with lane 0 in its lowest bits.
+fn parse_vector(text: &str) -> Result<u128> {
+    let bits = text.strip_prefix("0x").and_then(|digits| u128::from_str_radix(digits, 16).ok());
+    bits.with_context(|| format!("`{text}` is not a v128, which is `0x` and up to 32 hexadecimal digits"))
+}
+
 fn parse_value(ty: ValType, text: &str) -> Result<Val> {
     Ok(match (ty, text) {
         (ValType::I32, _) => Val::I32(parse_bits(Type::I32, text)? as i32),
         (ValType::I64, _) => Val::I64(parse_bits(Type::I64, text)? as i64),
         (ValType::F32, _) => Val::F32(f32::from_bits(parse_bits(Type::F32, text)? as u32)),
         (ValType::F64, _) => Val::F64(f64::from_bits(parse_bits(Type::F64, text)?)),
+        (ValType::V128, _) => Val::V128(parse_vector(text)?),
         (ValType::FuncRef, "null") => Val::FuncRef(None),
         (ValType::FuncRef, _) => bail!("the only funcref that can be written is `null`"),
         (ValType::ExternRef, "null") => Val::ExternRef(None),

@@ -17,8 +17,8 @@ pub struct Engine(Arc<Shared>);
 
 struct Shared {
     jit: Jit,
-    /// The target's number for [`Engine::convention`].
-    convention: CallConv,
+    /// The target's numbers for [`Engine::convention`] and [`Engine::repinning_convention`].
+    conventions: [CallConv; 2],
     /// In the order of [`Helper::ALL`].
     helpers: Vec<jit::Func>,
     /// Every function type met so far, and the stub through which host functions of that type are called.
@@ -26,17 +26,42 @@ struct Shared {
 }
 
 impl Engine {
-    /// An engine whose back end has `options`.
-    pub fn new(mut options: Options) -> Result<Self, Error> {
-        let convention = options.target.add_convention(Self::convention()).map_err(jit::Error::from)?;
+    /// An engine whose back end has `options`. Their pipeline may have only Davit's own passes.
+    pub fn new(options: Options) -> Result<Self, Error> {
+        if options.pipeline.has_client_passes() {
+            let cause = "a client's pass could break the sandbox, and needs the unsafe `Engine::with_passes`";
+            return Err(Error::Usage(cause.into()));
+        }
+        // SAFETY: there is no pass but Davit's own.
+        unsafe { Self::with_passes(options) }
+    }
+
+    /// Like [`Engine::new`], with any passes.
+    ///
+    /// # Safety
+    ///
+    /// Each pass of the client's must keep the meaning of the code that it is given, with all its traps, and
+    /// whatever it adds must be sound to run.
+    pub unsafe fn with_passes(mut options: Options) -> Result<Self, Error> {
+        let mut add = |convention| options.target.add_convention(convention).map_err(jit::Error::from);
+        let conventions = [add(Self::convention())?, add(Self::repinning_convention())?];
         let jit = Jit::with_options(options)?;
         let helpers = Helper::ALL.iter().map(|helper| helper.compile(&jit)).collect::<Result<_, _>>()?;
-        Ok(Self(Arc::new(Shared { jit, convention, helpers, types: Mutex::default() })))
+        Ok(Self(Arc::new(Shared { jit, conventions, helpers, types: Mutex::default() })))
     }
 
     /// How Wasm functions are called: the first parameter is the instance's context, pinned to `rbx`.
     pub fn convention() -> Convention {
         Convention::fast().with_pinned(&[RBX])
+    }
+
+    /// The convention of a module that can make a tail call to another instance. Any of its functions may
+    /// return with that instance's context in `rbx`, so each caller puts its own back.
+    ///
+    /// Other modules can call it as if it had [`Engine::convention`]: a call that leaves the instance
+    /// passes another context, and so restores its own in either convention.
+    pub fn repinning_convention() -> Convention {
+        Convention { repins: true, ..Self::convention() }
     }
 
     /// The back end.
@@ -52,10 +77,11 @@ impl Engine {
         &self.0.helpers
     }
 
-    /// The signature of compiled functions of the type `ty`.
-    pub(crate) fn signature(&self, ty: &FuncType) -> Signature {
+    /// The signature of compiled functions of the type `ty`, in a module that `repins` or not.
+    pub(crate) fn signature(&self, ty: &FuncType, repins: bool) -> Signature {
         let params = std::iter::once(Type::Ptr).chain(ty.params().iter().map(|param| param.ir()));
-        Signature::new(params, ty.results().iter().map(|result| result.ir())).with_conv(self.0.convention)
+        let results = ty.results().iter().map(|result| result.ir());
+        Signature::new(params, results).with_conv(self.0.conventions[usize::from(repins)])
     }
 
     /// A number other than zero that is equal only for equal types. Indirect calls compare these.
@@ -76,8 +102,9 @@ impl Engine {
         }
         // SAFETY: `call_host` checks the types of the results. A callback that overflows the stack meets
         // the thread's guard page, as any Rust code would.
-        let made =
-            unsafe { self.jit().host_function("host function", self.signature(ty), store::call_host)? };
+        let made = unsafe {
+            self.jit().host_function("host function", self.signature(ty, false), store::call_host)?
+        };
         Ok(stub.insert(made).clone())
     }
 

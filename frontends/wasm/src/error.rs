@@ -105,6 +105,8 @@ impl fmt::Display for Trap {
 
 impl std::error::Error for Trap {}
 
+impl std::error::Error for TrapKind {}
+
 macro_rules! trap_kinds {
     ($($name:ident $code:expr, $message:literal $doc:literal;)*) => {
         /// The ways in which Wasm code traps. Each is displayed in the words of the specification's tests.
@@ -143,4 +145,6 @@ trap_kinds! {
     UndefinedElement     TrapCode::user(1),          "undefined element" "An indirect call past the end of its table.";
     UninitializedElement TrapCode::user(2),          "uninitialized element" "An indirect call of null.";
     SignatureMismatch    TrapCode::user(3),          "indirect call type mismatch" "An indirect call of a function of another type.";
+    UnalignedAtomic      TrapCode::user(4),          "unaligned atomic" "An atomic access at an address that is not a multiple of its size.";
+    UnsharedWait         TrapCode::user(5),          "expected shared memory" "A wait on a memory that is not shared.";
 }

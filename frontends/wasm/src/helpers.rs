@@ -43,4 +43,6 @@ helpers! {
     TableCopy  "table.copy"  table_copy(to_table: u32, from_table: u32, to: u32, from: u32, count: u32);
     TableInit  "table.init"  table_init(table: u32, segment: u32, to: u32, from: u32, count: u32);
     ElemDrop   "elem.drop"   elem_drop(segment: u32);
+    Wait       "memory.atomic.wait" wait(width: u32, offset: u32, index: u32, expected: u64, nanoseconds: i64);
+    Notify     "memory.atomic.notify" notify(offset: u32, index: u32, count: u32);
 }

@@ -1,11 +1,11 @@
 //! Where compiled code finds an instance's state.
 //!
 //! Every function keeps the *context* pointer in a pinned register, and the instance's fields lie at
-//! negative offsets from it. If the module defines a memory, the context is also that memory's base, so
-//! one register serves both. Wasm addresses are unsigned and cannot reach the fields.
+//! negative offsets from it. If the module defines a memory that is not shared, the context is also that
+//! memory's base, so one register serves both. Wasm addresses are unsigned and cannot reach the fields.
 //!
 //! ```text
-//! | imports | globals | tables | imported memory | first mutable global | instance | size | memory ...
+//! | imports | globals | tables | separate memory | first mutable global | instance | size | memory ...
 //!                                                                                        ^ context
 //! ```
 //!
@@ -69,7 +69,7 @@ pub(crate) struct TableView {
 #[derive(Clone, Copy)]
 pub(crate) enum GlobalPlace {
     /// It has these bits in every instance.
-    Constant(u64),
+    Constant(u128),
     /// This field has a copy of the immutable value.
     Fixed(i32),
     /// It is this field.
@@ -81,8 +81,8 @@ pub(crate) enum GlobalPlace {
 /// The offsets of a module's fields. The validator's limits on globals, tables and imports keep them small.
 #[derive(Default)]
 pub(crate) struct Layout {
-    /// The field with the base of the memory, if that is imported.
-    pub imported_memory: Option<i32>,
+    /// The field with the base of the memory, if that is imported or shared.
+    pub separate_memory: Option<i32>,
     pub globals: Vec<GlobalPlace>,
     tables_end: i32,
     imports: i32,
@@ -98,18 +98,24 @@ impl Layout {
             lowest
         };
         let mut nearest = Some(take(8));
-        let imported_memory = (info.memory.is_some() && !info.defines_memory).then(|| take(8));
+        let separate_memory = (info.memory.is_some() && !info.has_memory_at_context()).then(|| take(8));
         let tables_end = take(0);
         take(info.tables.len() * size_of::<TableView>());
-        let globals = info.globals.iter().map(|global| match (global.ty.mutable, global.init) {
-            (false, Some(Constant::Bits(bits))) => GlobalPlace::Constant(bits),
-            (false, _) => GlobalPlace::Fixed(take(8)),
-            (true, Some(_)) => GlobalPlace::Mutable(nearest.take().unwrap_or_else(|| take(8))),
-            (true, None) => GlobalPlace::Indirect(nearest.take().unwrap_or_else(|| take(8))),
+        let globals = info.globals.iter().map(|global| {
+            let bytes = 8 * global.ty.content.words();
+            match (global.ty.mutable, global.init) {
+                (false, Some(Constant::Bits(bits))) => GlobalPlace::Constant(bits.into()),
+                (false, Some(Constant::Vector(bytes))) => GlobalPlace::Constant(u128::from_le_bytes(bytes)),
+                (false, _) => GlobalPlace::Fixed(take(bytes)),
+                (true, Some(_)) => {
+                    GlobalPlace::Mutable(nearest.take_if(|_| bytes == 8).unwrap_or_else(|| take(bytes)))
+                }
+                (true, None) => GlobalPlace::Indirect(nearest.take().unwrap_or_else(|| take(8))),
+            }
         });
         let globals = globals.collect();
         let imports = take(info.imported_functions as usize * size_of::<Element>());
-        Self { imported_memory, globals, tables_end, imports, bytes: imports.unsigned_abs() as usize }
+        Self { separate_memory, globals, tables_end, imports, bytes: imports.unsigned_abs() as usize }
     }
 
     /// The field with the [`TableView`] of `table`.

@@ -1,4 +1,4 @@
-//! A WebAssembly engine on Davit: Wasm 2.0 without SIMD, and WASI for command-line programs.
+//! A WebAssembly engine on Davit: Wasm 2.0 with tail calls, threads and wide arithmetic, and WASI.
 //!
 //! An [`Engine`] compiles a [`Module`], a [`Store`] holds its instances, and [`Wasi`] supplies the imports
 //! of a command-line program. The API is safe: a module is fully validated, and whatever its code does
@@ -37,7 +37,7 @@ pub use davit_jit_runtime::{self as jit, Options};
 pub use engine::Engine;
 pub use error::{Error, Trap, TrapKind};
 pub use module::{Import, Module};
-pub use store::{Caller, Imports, Store};
-pub use types::{ExternType, FuncType, GlobalType, Limits, TableType, ValType};
+pub use store::{Caller, Imports, SharedMemory, Store, Waited};
+pub use types::{ExternType, FuncType, GlobalType, Limits, MemoryType, TableType, ValType};
 pub use values::{Extern, Func, Global, Instance, Memory, Table, Val};
 pub use wasi::Wasi;

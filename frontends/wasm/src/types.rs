@@ -15,6 +15,8 @@ pub enum ValType {
     F32,
     /// An IEEE 754 double.
     F64,
+    /// A vector of 128 bits.
+    V128,
     /// A function, or null.
     FuncRef,
     /// Something of the host's, or null.
@@ -30,6 +32,7 @@ impl ValType {
             wasmparser::ValType::I64 => Self::I64,
             wasmparser::ValType::F32 => Self::F32,
             wasmparser::ValType::F64 => Self::F64,
+            wasmparser::ValType::V128 => Self::V128,
             wasmparser::ValType::FUNCREF => Self::FuncRef,
             wasmparser::ValType::EXTERNREF => Self::ExternRef,
             _ => unreachable!("the validator admitted the type {ty}"),
@@ -44,7 +47,23 @@ impl ValType {
             Self::I64 | Self::FuncRef | Self::ExternRef => Type::I64,
             Self::F32 => Type::F32,
             Self::F64 => Type::F64,
+            Self::V128 => Type::V128,
         }
+    }
+
+    /// How many 64-bit words a value takes in a global, and in a call from or to the host.
+    pub(crate) fn words(self) -> usize {
+        if self == Self::V128 { 2 } else { 1 }
+    }
+
+    /// The words of the value with `bits`, low first.
+    pub(crate) fn split(self, bits: u128) -> impl Iterator<Item = u64> {
+        [bits as u64, (bits >> 64) as u64].into_iter().take(self.words())
+    }
+
+    /// The bits of the value whose words come next in `words`.
+    pub(crate) fn join(self, words: &mut impl Iterator<Item = u64>) -> u128 {
+        words.take(self.words()).zip([0, 64]).map(|(word, shift)| u128::from(word) << shift).sum()
     }
 
     /// A list of just this type.
@@ -54,6 +73,7 @@ impl ValType {
             Self::I64 => &[Self::I64],
             Self::F32 => &[Self::F32],
             Self::F64 => &[Self::F64],
+            Self::V128 => &[Self::V128],
             Self::FuncRef => &[Self::FuncRef],
             Self::ExternRef => &[Self::ExternRef],
         }
@@ -125,6 +145,15 @@ pub struct TableType {
     pub limits: Limits,
 }
 
+/// The type of a memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryType {
+    /// Its size. A shared memory has a maximum.
+    pub limits: Limits,
+    /// Whether it is a [`SharedMemory`](crate::SharedMemory).
+    pub shared: bool,
+}
+
 /// The type of a global.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GlobalType {
@@ -142,7 +171,7 @@ pub enum ExternType {
     /// A table.
     Table(TableType),
     /// A memory.
-    Memory(Limits),
+    Memory(MemoryType),
     /// A global.
     Global(GlobalType),
 }
@@ -152,7 +181,7 @@ impl ExternType {
     pub(crate) fn satisfies(&self, wanted: &Self) -> bool {
         match (self, wanted) {
             (Self::Table(a), Self::Table(b)) => a.element == b.element && a.limits.within(b.limits),
-            (Self::Memory(a), Self::Memory(b)) => a.within(*b),
+            (Self::Memory(a), Self::Memory(b)) => a.shared == b.shared && a.limits.within(b.limits),
             _ => self == wanted,
         }
     }
@@ -182,7 +211,7 @@ impl fmt::Display for ExternType {
         match self {
             Self::Func(ty) => write!(f, "func {ty}"),
             Self::Table(ty) => write!(f, "table {} {}", ty.limits, ty.element),
-            Self::Memory(limits) => write!(f, "memory {limits}"),
+            Self::Memory(ty) => write!(f, "memory {}{}", ty.limits, if ty.shared { " shared" } else { "" }),
             Self::Global(ty) => write!(f, "global {}{}", if ty.mutable { "mut " } else { "" }, ty.content),
         }
     }

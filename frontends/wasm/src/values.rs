@@ -68,6 +68,8 @@ pub enum Val {
     F32(f32),
     /// An IEEE 754 double. A NaN keeps its bits on the way in and out.
     F64(f64),
+    /// A vector, with lane 0 in its lowest bits.
+    V128(u128),
     /// A function, or null.
     FuncRef(Option<Func>),
     /// A number that means something to the host and that Wasm cannot inspect, or null.
@@ -82,14 +84,21 @@ impl Val {
             Self::I64(_) => ValType::I64,
             Self::F32(_) => ValType::F32,
             Self::F64(_) => ValType::F64,
+            Self::V128(_) => ValType::V128,
             Self::FuncRef(_) => ValType::FuncRef,
             Self::ExternRef(_) => ValType::ExternRef,
         }
     }
 
     /// The value as compiled code has it, extended with zeros. Null is 0.
+    pub fn all_bits(self) -> u128 {
+        if let Self::V128(bits) = self { bits } else { self.bits().into() }
+    }
+
+    /// The low half of [`Val::all_bits`], which is all of any value but a vector.
     pub fn bits(self) -> u64 {
         match self {
+            Self::V128(bits) => bits as u64,
             Self::I32(value) => (value as u32).into(),
             Self::I64(value) => value as u64,
             Self::F32(value) => value.to_bits().into(),
@@ -100,13 +109,14 @@ impl Val {
     }
 
     /// The value of type `ty` that code in the store numbered `store` has as the low part of `bits`.
-    pub(crate) fn from_bits(ty: ValType, bits: u64, store: u64) -> Self {
-        let referent = bits.checked_sub(1);
+    pub(crate) fn from_bits(ty: ValType, bits: u128, store: u64) -> Self {
+        let referent = (bits as u64).checked_sub(1);
         match ty {
             ValType::I32 => Self::I32(bits as i32),
             ValType::I64 => Self::I64(bits as i64),
             ValType::F32 => Self::F32(f32::from_bits(bits as u32)),
-            ValType::F64 => Self::F64(f64::from_bits(bits)),
+            ValType::F64 => Self::F64(f64::from_bits(bits as u64)),
+            ValType::V128 => Self::V128(bits),
             ValType::FuncRef => {
                 Self::FuncRef(referent.map(|index| Func(Handle { store, index: index as usize })))
             }
@@ -122,6 +132,7 @@ impl fmt::Display for Val {
             Self::I64(value) => write!(f, "{value}"),
             Self::F32(value) => write!(f, "{value:?}"),
             Self::F64(value) => write!(f, "{value:?}"),
+            Self::V128(bits) => write!(f, "{bits:#034x}"),
             Self::FuncRef(None) | Self::ExternRef(None) => f.write_str("null"),
             Self::FuncRef(Some(_)) => f.write_str("funcref"),
             Self::ExternRef(Some(number)) => write!(f, "externref {number}"),

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use davit_wasm::ValType::{self, F32, F64, FuncRef, I32, I64};
-use davit_wasm::{FuncType, Imports, Limits, Store, TableType, Val};
+use davit_wasm::{FuncType, Imports, Limits, SharedMemory, Store, TableType, Val};
 
 const MODULE: &str = "spectest";
 
@@ -40,5 +40,6 @@ pub fn imports(store: &mut Store) -> Result<Imports> {
     let table = TableType { element: FuncRef, limits: Limits { min: 10, max: Some(20) } };
     imports.define(MODULE, "table", store.new_table(table)?);
     imports.define(MODULE, "memory", store.new_memory(Limits { min: 1, max: Some(2) })?);
+    imports.define(MODULE, "shared_memory", store.add_shared_memory(&SharedMemory::new(1, 2)?));
     Ok(imports)
 }

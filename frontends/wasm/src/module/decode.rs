@@ -10,10 +10,13 @@ use wasmparser::{
 
 use super::info::{Constant, GlobalInfo, Import, Item, Mode, ModuleInfo, Segment};
 use crate::layout::Layout;
-use crate::types::{FuncType, GlobalType, Limits, TableType, ValType};
+use crate::types::{FuncType, GlobalType, Limits, MemoryType, TableType, ValType};
 
-/// Wasm 2.0 without SIMD.
-pub(super) const FEATURES: WasmFeatures = WasmFeatures::WASM2.difference(WasmFeatures::SIMD);
+/// What a module may use.
+pub(super) const FEATURES: WasmFeatures = WasmFeatures::WASM2
+    .union(WasmFeatures::TAIL_CALL)
+    .union(WasmFeatures::THREADS)
+    .union(WasmFeatures::WIDE_ARITHMETIC);
 
 /// A module that is valid apart from its functions' bodies.
 #[derive(Default)]
@@ -164,7 +167,8 @@ impl ModuleInfo {
                 Item::Table(push(&mut self.tables, ty))
             }
             TypeRef::Memory(memory) => {
-                self.memory = Some(limits(memory.initial, memory.maximum));
+                let limits = limits(memory.initial, memory.maximum);
+                self.memory = Some(MemoryType { limits, shared: memory.shared });
                 Item::Memory
             }
             TypeRef::Global(global) => {
@@ -222,6 +226,7 @@ fn constant(expression: &ConstExpr) -> Result<Constant> {
         Operator::I64Const { value } => Constant::Bits(value as u64),
         Operator::F32Const { value } => Constant::Bits(value.bits().into()),
         Operator::F64Const { value } => Constant::Bits(value.bits()),
+        Operator::V128Const { value } => Constant::Vector(*value.bytes()),
         Operator::RefNull { .. } => Constant::Bits(0),
         Operator::RefFunc { function_index } => Constant::Func(function_index),
         Operator::GlobalGet { global_index } => Constant::Global(global_index),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use davit_jit_runtime::FuncId;
 
 use crate::layout::Layout;
-use crate::types::{ExternType, FuncType, GlobalType, Limits, TableType, ValType};
+use crate::types::{ExternType, FuncType, GlobalType, MemoryType, TableType, ValType};
 
 /// Something that a module needs in order to be instantiated.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +32,8 @@ pub(crate) enum Item {
 pub(crate) enum Constant {
     /// A number, or null.
     Bits(u64),
+    /// A vector, as it is in memory.
+    Vector([u8; 16]),
     /// The value of an imported global.
     Global(u32),
     /// A reference to a function.
@@ -73,7 +75,7 @@ pub(crate) struct ModuleInfo {
     pub functions: Vec<u32>,
     pub imported_functions: u32,
     pub tables: Vec<TableType>,
-    pub memory: Option<Limits>,
+    pub memory: Option<MemoryType>,
     pub defines_memory: bool,
     pub globals: Vec<GlobalInfo>,
     pub start: Option<u32>,
@@ -92,6 +94,11 @@ impl ModuleInfo {
     #[inline]
     pub fn defined(&self, function: u32) -> Option<FuncId> {
         function.checked_sub(self.imported_functions).map(FuncId::from_u32)
+    }
+
+    /// Whether the context is the base of the memory. A shared memory can outlive its instance, so it lies apart.
+    pub fn has_memory_at_context(&self) -> bool {
+        self.defines_memory && self.memory.is_some_and(|memory| !memory.shared)
     }
 
     pub fn data_of(&self, segment: u32) -> &[u8] {

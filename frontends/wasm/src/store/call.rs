@@ -12,7 +12,7 @@ use davit_jit_runtime as jit;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Store, push};
-use crate::error::Error;
+use crate::error::{Error, TrapKind};
 use crate::layout::Element;
 use crate::types::FuncType;
 use crate::values::{Func, Global, Instance, Memory, Val};
@@ -66,7 +66,8 @@ impl Store {
     pub fn call(&mut self, func: Func, args: &[Val]) -> Result<Vec<Val>, Error> {
         let FuncData { element, ty, code, .. } = &self.funcs[self.index(func.0)];
         let (ty, code) = (ty.clone(), code.clone());
-        let mut words: SmallVec<[u64; 16]> = smallvec![0; ty.results().len().max(1 + args.len())];
+        let mut words: SmallVec<[u64; 16]> =
+            smallvec![0; code.signature().param_words().max(code.signature().result_words())];
         words[0] = element.context as u64;
         self.write_values(args, ty.params(), &mut words[1..], "arguments")?;
         let activation = Activation(ACTIVE.replace(self));
@@ -76,7 +77,7 @@ impl Store {
         let outcome = unsafe { code.call(&mut words) };
         drop(activation);
         outcome?;
-        Ok(ty.results().iter().zip(words).map(|(&ty, bits)| self.value(ty, bits)).collect())
+        Ok(self.read_values(ty.results(), &words).collect())
     }
 
     /// Calls the function that `instance` exports as `name`.
@@ -118,8 +119,7 @@ impl Store {
     fn run_callback(&mut self, words: &mut [u64]) -> Result<(), Error> {
         let FuncData { ty, host, .. } = &self.funcs[words[0] as usize];
         let (ty, host) = (ty.clone(), host.clone().expect("only host functions have a stub as their code"));
-        let args: SmallVec<[Val; 8]> =
-            ty.params().iter().zip(&words[1..]).map(|(&ty, &bits)| self.value(ty, bits)).collect();
+        let args: SmallVec<[Val; 8]> = self.read_values(ty.params(), &words[1..]).collect();
         let mut results: SmallVec<[Val; 2]> = ty.results().iter().map(|&ty| self.value(ty, 0)).collect();
         (host.callback)(&mut Caller { store: self, importer: host.importer }, &args, &mut results)?;
         self.write_values(&results, ty.results(), words, "host function's results")
@@ -155,17 +155,19 @@ impl Caller<'_> {
         self.importer.map(|index| Instance(self.handle(index)))
     }
 
-    /// The memory of the [importer](Caller::importer), exported or not; empty if there is none.
-    pub fn importer_memory(&mut self) -> &mut [u8] {
-        match self.importer.and_then(|instance| self.instances[instance].memory) {
-            Some(memory) => self.store.memories[memory].bytes_mut(),
-            None => &mut [],
-        }
+    /// The memory of the [importer](Caller::importer), exported or not, if there is one.
+    pub fn importer_memory(&self) -> Option<Memory> {
+        Some(Memory(self.handle(self.instances[self.importer?].memory?)))
     }
 
     /// See [`Store::memory_mut`].
-    pub fn memory_mut(&mut self, memory: Memory) -> &mut [u8] {
+    pub fn memory_mut(&mut self, memory: Memory) -> Option<&mut [u8]> {
         self.store.memory_mut(memory)
+    }
+
+    /// See [`Store::write_memory`].
+    pub fn write_memory(&mut self, memory: Memory, address: usize, bytes: &[u8]) -> Result<(), TrapKind> {
+        self.store.write_memory(memory, address, bytes)
     }
 
     /// See [`Store::set_global`].

@@ -6,10 +6,11 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::{GlobalData, Mapping, MemoryData, Store, TableData, push};
+use super::{GlobalData, Mapping, MemoryData, SharedMemory, Store, TableData, push};
 use crate::error::Error;
 use crate::layout::{GlobalPlace, INSTANCE};
 use crate::module::{Constant, Import, Item, Mode, Module, ModuleInfo};
+use crate::types::MemoryType;
 use crate::values::{Extern, Func, Global, Instance, Memory, Table};
 
 /// What modules may import, by their two-part names.
@@ -81,12 +82,13 @@ impl Store {
     }
 
     /// The bits of `constant` in the instance numbered `index`.
-    pub(super) fn evaluate(&self, index: usize, constant: Constant) -> u64 {
+    pub(super) fn evaluate(&self, index: usize, constant: Constant) -> u128 {
         let instance = &self.instances[index];
         match constant {
-            Constant::Bits(bits) => bits,
+            Constant::Bits(bits) => bits.into(),
+            Constant::Vector(bytes) => u128::from_le_bytes(bytes),
             Constant::Global(global) => self.globals[instance.globals[global as usize]].bits(),
-            Constant::Func(function) => self.reference(instance.funcs[function as usize]),
+            Constant::Func(function) => self.reference(instance.funcs[function as usize]).into(),
         }
     }
 
@@ -111,7 +113,7 @@ impl Store {
     /// Makes the context, the memory and the tables, which is all that can fail for lack of resources.
     fn allocate(&mut self, module: &Module, imported: &[Extern]) -> Result<InstanceData, Error> {
         let info = &*module.info;
-        let context = Rc::new(Mapping::new(info.layout.bytes, info.defines_memory)?);
+        let context = Rc::new(Mapping::new(info.layout.bytes, info.has_memory_at_context())?);
         context.set(
             INSTANCE,
             u32::try_from(self.instances.len()).map_err(|_| Error::Resources("an instance".into()))?,
@@ -121,11 +123,17 @@ impl Store {
         let new_tables: Vec<_> =
             info.tables[tables.len()..].iter().map(|&ty| TableData::new(ty)).collect::<Result<_, _>>()?;
         let memory = match info.memory.filter(|_| info.defines_memory) {
-            Some(limits) => Some(push(&mut self.memories, MemoryData::new(context.clone(), limits)?)),
+            Some(MemoryType { limits, shared }) => {
+                let memory = match limits.max.filter(|_| shared) {
+                    Some(max) => MemoryData::Shared(SharedMemory::new(limits.min, max)?),
+                    None => MemoryData::private(context.clone(), limits)?,
+                };
+                Some(push(&mut self.memories, memory))
+            }
             None => imported.iter().find_map(|item| Some(item.memory()?.0.index)),
         };
-        if let Some((field, memory)) = info.layout.imported_memory.zip(memory) {
-            context.set(field, self.memories[memory].mapping.base());
+        if let Some((field, memory)) = info.layout.separate_memory.zip(memory) {
+            context.set(field, self.memories[memory].mapping().base());
         }
         tables.extend(new_tables.into_iter().map(|table| push(&mut self.tables, table)));
         for (index, &table) in (0..).zip(&tables) {
@@ -170,8 +178,11 @@ impl Store {
             }
             let global = &self.globals[self.instances[instance].globals[index]];
             match place {
-                GlobalPlace::Fixed(field) => context.set(field, global.bits()),
-                GlobalPlace::Indirect(field) => context.set(field, global.address()),
+                GlobalPlace::Fixed(field) => {
+                    let words = global.ty.content.split(global.bits());
+                    (field..).step_by(8).zip(words).for_each(|(field, word)| context.set(field, word));
+                }
+                GlobalPlace::Indirect(field) => context.set(field, global.word(0)),
                 GlobalPlace::Constant(_) | GlobalPlace::Mutable(_) => {}
             }
         }

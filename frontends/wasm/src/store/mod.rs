@@ -1,7 +1,7 @@
 //! The store, which owns every instance, function, table, memory and global until it is dropped.
 //!
 //! Nothing is removed earlier, so things refer to each other by index, and compiled code by address,
-//! without any counting of references. A store stays on one thread.
+//! without any counting of references. A store stays on one thread, and only a shared memory can be in several.
 
 mod call;
 mod global;
@@ -9,9 +9,9 @@ mod instance;
 mod mapping;
 mod memory;
 mod operators;
+mod shared;
 mod table;
 
-use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use self::call::Caller;
@@ -22,12 +22,13 @@ pub use self::instance::Imports;
 use self::instance::InstanceData;
 use self::mapping::Mapping;
 use self::memory::MemoryData;
+pub use self::shared::{SharedMemory, Waited};
 use self::table::TableData;
 use crate::engine::Engine;
 use crate::error::Error;
-use crate::layout::{Element, MEMORY_BYTES};
-use crate::types::{self, ExternType, FuncType, GlobalType, Limits, TableType, ValType};
-use crate::values::{Extern, Func, Global, Handle, Memory, Table, Val};
+use crate::layout::Element;
+use crate::types::{self, ExternType, FuncType, GlobalType, TableType, ValType};
+use crate::values::{Extern, Func, Global, Handle, Table, Val};
 
 /// Holds instances and all that they import and export. Dropping it frees them.
 ///
@@ -59,13 +60,6 @@ impl Store {
         }
     }
 
-    /// A memory of zeros.
-    pub fn new_memory(&mut self, limits: Limits) -> Result<Memory, Error> {
-        let mapping = Mapping::new(MEMORY_BYTES.unsigned_abs() as usize, true)?;
-        let index = push(&mut self.memories, MemoryData::new(Rc::new(mapping), limits)?);
-        Ok(Memory(self.handle(index)))
-    }
-
     /// A table of nulls.
     pub fn new_table(&mut self, ty: TableType) -> Result<Table, Error> {
         let index = push(&mut self.tables, TableData::new(ty)?);
@@ -84,7 +78,7 @@ impl Store {
         match item {
             Extern::Func(func) => ExternType::Func(self.func_type(func).clone()),
             Extern::Table(table) => ExternType::Table(self.tables[self.index(table.0)].ty),
-            Extern::Memory(memory) => ExternType::Memory(self.memories[self.index(memory.0)].limits),
+            Extern::Memory(memory) => ExternType::Memory(self.memories[self.index(memory.0)].ty()),
             Extern::Global(global) => ExternType::Global(self.globals[self.index(global.0)].ty),
         }
     }
@@ -94,21 +88,10 @@ impl Store {
         &self.funcs[self.index(func.0)].ty
     }
 
-    /// The contents of `memory`.
-    pub fn memory(&self, memory: Memory) -> &[u8] {
-        self.memories[self.index(memory.0)].bytes()
-    }
-
-    /// The contents of `memory`, to change.
-    pub fn memory_mut(&mut self, memory: Memory) -> &mut [u8] {
-        let index = self.index(memory.0);
-        self.memories[index].bytes_mut()
-    }
-
     /// The element of `table` at `index`, if there is one.
     pub fn table_element(&self, table: Table, index: u32) -> Option<Val> {
         let table = &self.tables[self.index(table.0)];
-        Some(self.value(table.ty.element, table.elements().get(index as usize)?.reference))
+        Some(self.value(table.ty.element, table.elements().get(index as usize)?.reference.into()))
     }
 
     /// The value of `global`.
@@ -137,15 +120,15 @@ impl Store {
         handle.index
     }
 
-    fn value(&self, ty: ValType, bits: u64) -> Val {
+    fn value(&self, ty: ValType, bits: u128) -> Val {
         Val::from_bits(ty, bits, self.id)
     }
 
-    fn bits(&self, value: Val) -> u64 {
+    fn bits(&self, value: Val) -> u128 {
         if let Val::FuncRef(Some(func)) = value {
             self.index(func.0);
         }
-        value.bits()
+        value.all_bits()
     }
 
     /// Writes `values` at the start of `words`, if they have the `types`. `what` names them in an error.
@@ -161,13 +144,20 @@ impl Store {
             let (given, wanted) = (types::list(given), types::list(types.iter().copied()));
             return Err(Error::Usage(format!("the {what} must be {wanted}, but are {given}")));
         }
-        words.iter_mut().zip(values).for_each(|(word, &value)| *word = self.bits(value));
+        let parts = values.iter().flat_map(|&value| value.ty().split(self.bits(value)));
+        words.iter_mut().zip(parts).for_each(|(word, part)| *word = part);
         Ok(())
+    }
+
+    /// The values of the `types` at the start of `words`.
+    fn read_values(&self, types: &[ValType], words: &[u64]) -> impl Iterator<Item = Val> {
+        let mut words = words.iter().copied();
+        types.iter().map(move |&ty| self.value(ty, ty.join(&mut words)))
     }
 
     /// What the table numbered `table` holds for `reference`.
     fn element(&self, table: usize, reference: u64) -> Element {
-        match self.value(self.tables[table].ty.element, reference) {
+        match self.value(self.tables[table].ty.element, reference.into()) {
             Val::FuncRef(Some(func)) => self.funcs[func.0.index].element,
             _ => Element { reference, ..Element::default() },
         }

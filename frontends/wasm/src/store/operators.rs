@@ -4,8 +4,10 @@
 //! One that traps has changed nothing.
 
 use std::ops::Range;
+use std::time::Duration;
 
-use super::Store;
+use super::memory::atomic_span;
+use super::{MemoryData, SharedMemory, Store};
 use crate::error::TrapKind::{self, MemoryOutOfBounds, TableOutOfBounds};
 use crate::module::Constant;
 
@@ -33,9 +35,28 @@ impl Store {
             false => instance.module.info.data_of(segment),
         };
         let source = bytes.get(span(from, count)).ok_or(MemoryOutOfBounds)?;
-        let memory = self.memories[instance.the_memory()].bytes_mut();
-        memory.get_mut(span(to, count)).ok_or(MemoryOutOfBounds)?.copy_from_slice(source);
-        Ok(())
+        self.memories[instance.the_memory()].write(to as usize, source)
+    }
+
+    /// Waits on `width` bytes, for ever if the timeout is negative.
+    pub(crate) fn wait(
+        &mut self,
+        instance: usize,
+        width: u32,
+        offset: u32,
+        index: u32,
+        expected: u64,
+        nanoseconds: i64,
+    ) -> Outcome<u32> {
+        let address = index as usize + offset as usize;
+        let shared = self.sharing(instance, address, width)?.ok_or(TrapKind::UnsharedWait)?;
+        let timeout = nanoseconds.try_into().ok().map(Duration::from_nanos);
+        Ok(shared.wait(address, &expected.to_le_bytes()[..width as usize], timeout)? as u32)
+    }
+
+    pub(crate) fn notify(&mut self, instance: usize, offset: u32, index: u32, count: u32) -> Outcome<u32> {
+        let address = index as usize + offset as usize;
+        self.sharing(instance, address, 4)?.map_or(Ok(0), |shared| shared.notify(address, count))
     }
 
     pub(crate) fn data_drop(&mut self, instance: usize, segment: u32) -> Outcome {
@@ -44,7 +65,7 @@ impl Store {
     }
 
     pub(crate) fn ref_func(&mut self, instance: usize, function: u32) -> Outcome<u64> {
-        Ok(self.evaluate(instance, Constant::Func(function)))
+        Ok(self.evaluate(instance, Constant::Func(function)) as u64)
     }
 
     pub(crate) fn table_grow(
@@ -107,7 +128,8 @@ impl Store {
         };
         let items = items.get(span(from, count)).ok_or(TableOutOfBounds)?;
         for (index, &item) in self.table_span(table, to, count)?.zip(items) {
-            self.tables[table].elements_mut()[index] = self.element(table, self.evaluate(instance, item));
+            self.tables[table].elements_mut()[index] =
+                self.element(table, self.evaluate(instance, item) as u64);
         }
         Ok(())
     }
@@ -115,6 +137,16 @@ impl Store {
     pub(crate) fn elem_drop(&mut self, instance: usize, segment: u32) -> Outcome {
         self.instances[instance].dropped_elements[segment as usize] = true;
         Ok(())
+    }
+
+    /// The instance's memory if it is shared. Any other only checks an atomic access of `width` bytes.
+    fn sharing(&self, instance: usize, address: usize, width: u32) -> Outcome<Option<&SharedMemory>> {
+        match &self.memories[self.instances[instance].the_memory()] {
+            MemoryData::Shared(shared) => Ok(Some(shared)),
+            MemoryData::Private(mapping, _) => {
+                atomic_span(mapping.memory_bytes(), address, width as usize).map(|_| None)
+            }
+        }
     }
 
     fn table_of(&self, instance: usize, table: u32) -> usize {

@@ -1,4 +1,4 @@
-//! Calls: direct, to imports, through tables, and to the runtime's helpers.
+//! Calls and tail calls: direct, to imports, through tables, and to the runtime's helpers.
 //!
 //! An indirect call compares the element's signature number with a constant. A null element has the
 //! number zero, which no type has, so one comparison refuses both null and a function of another type.
@@ -30,13 +30,40 @@ impl Translator<'_> {
             let count = self.module.info.types[type_index as usize].params().len();
             return self.call(&[self.context], count, |b, args| b.call(callee, args));
         }
-        let import = self.module.info.layout.import(function);
-        let code = self.field(Ptr, Region::Fixed, import + offset_of!(Element, code) as i32);
-        let context = self.field(Ptr, Region::Fixed, import + offset_of!(Element, context) as i32);
+        let (code, context) = self.imported_callee(function);
         self.call_pointer(type_index, code, context);
     }
 
     pub(super) fn visit_call_indirect(&mut self, type_index: u32, table: u32) {
+        let (code, context) = self.pop_callee(type_index, table);
+        self.call_pointer(type_index, code, context);
+    }
+
+    #[inline(never)]
+    pub(super) fn visit_return_call(&mut self, function: u32) {
+        let type_index = self.module.info.functions[function as usize];
+        if let Some(callee) = self.module.info.defined(function) {
+            return self.tail_call(type_index, self.context, |b, args| b.tail_call(callee, args));
+        }
+        let (code, context) = self.imported_callee(function);
+        self.tail_call_pointer(type_index, code, context);
+    }
+
+    #[inline(never)]
+    pub(super) fn visit_return_call_indirect(&mut self, type_index: u32, table: u32) {
+        let (code, context) = self.pop_callee(type_index, table);
+        self.tail_call_pointer(type_index, code, context);
+    }
+
+    /// The code and the context of an imported function.
+    fn imported_callee(&mut self, function: u32) -> (Value, Value) {
+        let import = self.module.info.layout.import(function);
+        let code = self.field(Ptr, Region::Fixed, import + offset_of!(Element, code) as i32);
+        (code, self.field(Ptr, Region::Fixed, import + offset_of!(Element, context) as i32))
+    }
+
+    /// Pops an index, and gives the code and the context of that function of `table`, after checking its type.
+    fn pop_callee(&mut self, type_index: u32, table: u32) -> (Value, Value) {
         let element = self.pop_element(table, TrapKind::UndefinedElement);
         let found = self.element_field(I32, element, offset_of!(Element, signature));
         let expected = self.b.constant(I32, self.module.info.signature_numbers[type_index as usize].into());
@@ -48,8 +75,7 @@ impl Translator<'_> {
             true => self.context,
             false => self.element_field(Ptr, element, offset_of!(Element, context)),
         };
-        let code = self.element_field(Ptr, element, offset_of!(Element, code));
-        self.call_pointer(type_index, code, context);
+        (self.element_field(Ptr, element, offset_of!(Element, code)), context)
     }
 
     /// Fills the blocks of the failed signature checks.
@@ -82,6 +108,23 @@ impl Translator<'_> {
         self.call(&[context], count, |b, args| b.call_indirect(signature, code, args));
     }
 
+    fn tail_call_pointer(&mut self, type_index: u32, code: Value, context: Value) {
+        if context != self.context {
+            self.module.need_repinning();
+        }
+        let signature = self.module.signatures[type_index as usize];
+        self.tail_call(type_index, context, |b, args| b.tail_call_indirect(signature, code, args));
+    }
+
+    fn tail_call(&mut self, type_index: u32, context: Value, call: impl FnOnce(&mut Builder, &[Value])) {
+        let count = self.module.info.types[type_index as usize].params().len();
+        self.call(&[context], count, |b, args| {
+            call(b, args);
+            Results::new()
+        });
+        self.reachable = false;
+    }
+
     /// Replaces `count` operands with the results of a call whose arguments are `first` and those operands.
     #[inline]
     fn call(&mut self, first: &[Value], count: usize, call: impl FnOnce(&mut Builder, &[Value]) -> Results) {
@@ -93,6 +136,6 @@ impl Translator<'_> {
         let results = call(self.b, &stack[height..]);
         stack.truncate(height);
         stack.extend_from_slice(&results);
-        self.imported_base = None;
+        self.separate_base = None;
     }
 }

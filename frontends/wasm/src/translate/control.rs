@@ -140,6 +140,10 @@ impl<'a> Translator<'a> {
         for depth in table.targets() {
             let target = self.prepare_branch(depth.expect("the validator has read the targets"));
             self.work.cases.push(target);
+            // Each target can assign a thousand variables. The function will be refused.
+            if self.b.check_size().is_err() {
+                break;
+            }
         }
         let cases = (0..).zip(&self.work.cases).map(|(case, &target)| (case, target, Hint::None));
         self.b.switch(index, (default, Hint::None), cases);
@@ -224,7 +228,7 @@ impl<'a> Translator<'a> {
 
     fn resume(&mut self, block: Block) {
         self.b.switch_to(block);
-        (self.reachable, self.imported_base) = (true, None);
+        (self.reachable, self.separate_base) = (true, None);
     }
 
     #[inline]

@@ -22,7 +22,7 @@ macro_rules! accesses {
     )+)*};
 }
 
-const fn plain(width: Type) -> Access {
+pub(super) const fn plain(width: Type) -> Access {
     Region::Heap.access(width).with(MemFlags::TRAPS)
 }
 
@@ -87,20 +87,20 @@ impl Translator<'_> {
         self.b.mem_fill(to, byte, count);
     }
 
-    fn load(&mut self, (ty, access): (Type, Access), offset: u64) {
+    pub(super) fn load(&mut self, (ty, access): (Type, Access), offset: u64) {
         let index = self.pop();
         let (address, offset) = self.address(index, offset);
         self.apply(|b, []| b.load_with(ty, access, address, offset));
     }
 
-    fn store(&mut self, access: Access, offset: u64) {
+    pub(super) fn store(&mut self, access: Access, offset: u64) {
         let [index, value] = self.operands();
         let (address, offset) = self.address(index, offset);
         self.b.store_with(access, address, offset, value);
     }
 
     #[inline]
-    fn address(&mut self, index: Value, offset: u64) -> (Value, i32) {
+    pub(super) fn address(&mut self, index: Value, offset: u64) -> (Value, i32) {
         let base = self.memory_base();
         let address = self.b.ptr_add(base, index);
         match i32::try_from(offset) {
@@ -123,18 +123,24 @@ impl Translator<'_> {
 
     #[inline]
     fn memory_base(&mut self) -> Value {
-        match (self.module.info.layout.imported_memory, self.imported_base) {
+        match (self.module.info.layout.separate_memory, self.separate_base) {
             (None, _) => self.context,
             (Some(_), Some(base)) => base,
             (Some(field), None) => {
                 let base = self.field(Ptr, Region::Fixed, field);
-                *self.imported_base.insert(base)
+                *self.separate_base.insert(base)
             }
         }
     }
 
     fn memory_bytes(&mut self) -> Value {
         let base = self.memory_base();
+        if self.module.info.memory.is_some_and(|memory| memory.shared) {
+            // Another thread may grow it at any time.
+            let offset = self.b.iconst(I64, layout::MEMORY_BYTES.into());
+            let field = self.b.ptr_add(base, offset);
+            return self.b.atomic_load(I64, MemFlags::empty(), field);
+        }
         self.b.load_with(I64, Region::Sizes.access(I64).with(MemFlags::MOVABLE), base, layout::MEMORY_BYTES)
     }
 }

@@ -6,22 +6,46 @@
 //!
 //! Every function has the instance's context as parameter 0; [`crate::layout`] says what lies around it.
 
+/// Each row makes the operators on its left call `$method` with their immediates, if the heading lists any,
+/// and then the arguments on its right.
+macro_rules! operators {
+    ($method:ident: $($rows:tt)*) => {
+        operators! { $method(): $($rows)* }
+    };
+    ($method:ident $immediates:tt: $($($visit:ident)+ => $args:tt;)*) => {$($(
+        operators! { @one $visit $method $immediates $args }
+    )+)*};
+    (@one $visit:ident $method:ident($($name:ident: $ty:ty),*) ($($arg:expr),*)) => {
+        #[inline]
+        pub(super) fn $visit(&mut self $(, $name: $ty)*) {
+            self.$method($($name,)* $($arg),*)
+        }
+    };
+}
+
+mod atomics;
 mod calls;
 mod control;
 mod memory;
 mod numeric;
 mod state;
+mod vectors;
 
 use std::cell::Cell;
 
-use davit_jit_runtime::{Builder, SourcePos, Value, Variable};
+use davit_jit_runtime::{Builder, SourceError, SourcePos, Value, Variable};
 use wasmparser::{
     BinaryReader, FrameKind, FrameStack, FuncToValidate, FuncValidator, FuncValidatorAllocations,
-    ValidatorResources, VisitOperator,
+    ValidatorResources, VisitOperator, VisitSimdOperator,
 };
 
 use crate::module::Translation;
 use crate::types::ValType;
+
+/// An operator of two bytes can move a thousand values, so sizes are checked after this many bytes of code.
+const BYTES_BETWEEN_CHECKS: usize = 1024;
+/// The most operands on the stack. That is more than the largest valid body can push one at a time.
+const MAX_OPERANDS: usize = 1 << 23;
 
 /// What a thread keeps from one function to the next, so that translating allocates nothing.
 #[derive(Default)]
@@ -38,13 +62,13 @@ thread_local! {
     static SPARE: Cell<(Buffers, FuncValidatorAllocations)> = Cell::default();
 }
 
-/// Builds the function whose body `reader` holds, unless it is invalid.
+/// Builds the function whose body `reader` holds, unless it is invalid or too large.
 pub(crate) fn translate(
     module: &Translation,
     function: FuncToValidate<&ValidatorResources>,
     mut reader: BinaryReader,
     builder: &mut Builder,
-) -> wasmparser::Result<()> {
+) -> Result<(), SourceError> {
     let (buffers, allocations) = SPARE.take();
     let ty = function.ty;
     let mut visitor = Visitor {
@@ -55,9 +79,13 @@ pub(crate) fn translate(
     };
     visitor.read_locals(&mut reader)?;
     while !reader.eof() {
-        visitor.offset = reader.original_position();
-        visitor.translator.set_position(SourcePos(visitor.offset as u32));
-        reader.visit_operator(&mut visitor)??;
+        let pause = reader.bytes_remaining().saturating_sub(BYTES_BETWEEN_CHECKS);
+        while reader.bytes_remaining() > pause {
+            visitor.offset = reader.original_position();
+            visitor.translator.set_position(SourcePos(visitor.offset as u32));
+            reader.visit_operator(&mut visitor)??;
+        }
+        visitor.check_size()?;
     }
     reader.finish_expression(&visitor)?;
     visitor.translator.report_bad_calls();
@@ -71,8 +99,8 @@ struct Translator<'a> {
     b: &'a mut Builder,
     work: Buffers,
     context: Value,
-    /// The base of an imported memory, if it was loaded since the last label or call.
-    imported_base: Option<Value>,
+    /// The base of an imported or shared memory, if it was loaded since the last label or call.
+    separate_base: Option<Value>,
     position: SourcePos,
     /// Whether control can reach the next operator. If not, the builder is between blocks.
     reachable: bool,
@@ -97,7 +125,7 @@ impl<'a> Translator<'a> {
             context: b.param(0),
             b,
             work,
-            imported_base: None,
+            separate_base: None,
             position: SourcePos::NONE,
             reachable: true,
             dead_constructs: 0,
@@ -147,6 +175,15 @@ struct Visitor<'a> {
 }
 
 impl Visitor<'_> {
+    fn check_size(&self) -> Result<(), SourceError> {
+        // Unreachable code fills only the validator's stack, and an `if` copies operands only on ours.
+        if self.translator.work.stack.len().max(self.validator.operand_stack_height() as usize) > MAX_OPERANDS
+        {
+            return Err(format!("it has more than {MAX_OPERANDS} operands at a time").into());
+        }
+        Ok(self.translator.b.check_size()?)
+    }
+
     fn read_locals(&mut self, reader: &mut BinaryReader) -> wasmparser::Result<()> {
         for _ in 0..reader.read_var_u32()? {
             let (offset, count, ty) = (reader.original_position(), reader.read()?, reader.read()?);
@@ -167,22 +204,17 @@ impl FrameStack for Visitor<'_> {
 
 /// Calls the translator for the operators of the proposals that the decoder enables.
 /// The validator refuses all others.
+#[rustfmt::skip]
 macro_rules! if_supported {
-    (mvp $then:expr) => {
-        $then
-    };
-    (sign_extension $then:expr) => {
-        $then
-    };
-    (saturating_float_to_int $then:expr) => {
-        $then
-    };
-    (bulk_memory $then:expr) => {
-        $then
-    };
-    (reference_types $then:expr) => {
-        $then
-    };
+    (mvp $then:expr) => { $then };
+    (sign_extension $then:expr) => { $then };
+    (saturating_float_to_int $then:expr) => { $then };
+    (bulk_memory $then:expr) => { $then };
+    (reference_types $then:expr) => { $then };
+    (simd $then:expr) => { $then };
+    (tail_call $then:expr) => { $then };
+    (threads $then:expr) => { $then };
+    (wide_arithmetic $then:expr) => { $then };
     ($proposal:ident $then:expr) => {
         unreachable!(concat!("the validator admitted an operator of ", stringify!($proposal)))
     };
@@ -195,11 +227,12 @@ macro_rules! nests {
     };
 }
 
+/// Defines the visitor's methods, which reach the validator's through its method `$validator`.
 macro_rules! visit {
-    ($(@$proposal:ident $op:ident $({ $($arg:ident: $ty:ty),* })? => $visit:ident $arity:tt)*) => {$(
+    ($validator:ident $(@$proposal:ident $op:ident $({ $($arg:ident: $ty:ty),* })? => $visit:ident $arity:tt)*) => {$(
         #[inline]
         fn $visit(&mut self $($(, $arg: $ty)*)?) -> Self::Output {
-            self.validator.visitor(self.offset).$visit($($($arg.clone()),*)?)?;
+            self.validator.$validator(self.offset).$visit($($($arg.clone()),*)?)?;
             if nests!($op) {
                 self.innermost = self.validator.get_control_frame(0).map(|frame| frame.kind);
             }
@@ -211,8 +244,25 @@ macro_rules! visit {
     )*};
 }
 
+macro_rules! visit_scalar {
+    ($($operators:tt)*) => { visit!(visitor $($operators)*); };
+}
+
+macro_rules! visit_simd {
+    ($($operators:tt)*) => { visit!(simd_visitor $($operators)*); };
+}
+
 impl<'a> VisitOperator<'a> for Visitor<'_> {
     type Output = wasmparser::Result<()>;
 
-    wasmparser::for_each_visit_operator!(visit);
+    /// The decoder reaches these methods through a table, so none of their code is in the main loop.
+    fn simd_visitor(&mut self) -> Option<&mut dyn VisitSimdOperator<'a, Output = Self::Output>> {
+        Some(self)
+    }
+
+    wasmparser::for_each_visit_operator!(visit_scalar);
+}
+
+impl VisitSimdOperator<'_> for Visitor<'_> {
+    wasmparser::for_each_visit_simd_operator!(visit_simd);
 }

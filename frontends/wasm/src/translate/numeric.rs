@@ -1,20 +1,10 @@
 //! Constants and arithmetic: one row for each operator.
 
 use davit_jit_runtime::Type::{F32, F64, I8, I16, I32, I64};
-use davit_jit_runtime::{FloatCond, IntCond, Opcode, Type};
+use davit_jit_runtime::{FloatCond, IntCond, Opcode, Type, Value};
 use wasmparser::{Ieee32, Ieee64};
 
 use super::Translator;
-
-/// Each row makes the operators on its left call `$method` with the arguments on its right.
-macro_rules! operators {
-    ($method:ident: $($($visit:ident)+ => $args:tt;)*) => {$($(
-        #[inline]
-        pub(super) fn $visit(&mut self) {
-            self.$method $args
-        }
-    )+)*};
-}
 
 impl Translator<'_> {
     operators! { unary:
@@ -114,6 +104,16 @@ impl Translator<'_> {
         visit_i64_extend32_s => (I32, I64);
     }
 
+    operators! { with_carry:
+        visit_i64_add128 => (Opcode::UAddOver, Opcode::AddCarry);
+        visit_i64_sub128 => (Opcode::USubOver, Opcode::SubBorrow);
+    }
+
+    operators! { multiply_wide:
+        visit_i64_mul_wide_s => (Opcode::SMulWide);
+        visit_i64_mul_wide_u => (Opcode::UMulWide);
+    }
+
     #[inline]
     pub(super) fn visit_i32_const(&mut self, value: i32) {
         self.constant(I32, value as u64);
@@ -164,5 +164,31 @@ impl Translator<'_> {
     fn extend_sign(&mut self, from: Type, to: Type) {
         self.convert(Opcode::Trunc, from);
         self.convert(Opcode::SExt, to);
+    }
+
+    #[inline(never)]
+    fn with_carry(&mut self, low_op: Opcode, high_op: Opcode) {
+        let [x_low, x_high, y_low, y_high] = self.operands();
+        let (low, carry) = self.b.flagged(low_op, x_low, y_low);
+        let (high, _) = self.b.carrying(high_op, x_high, y_high, carry);
+        self.work.stack.extend([low, high]);
+    }
+
+    #[inline(never)]
+    fn multiply_wide(&mut self, op: Opcode) {
+        let [x, y] = self.operands();
+        let (low, high) = self.b.widening(op, x, y);
+        self.work.stack.extend([low, high]);
+    }
+
+    /// Pops an operand, and cuts it down if it is an integer wider than `ty`.
+    pub(super) fn pop_as(&mut self, ty: Type) -> Value {
+        let value = self.pop();
+        if self.b.type_of(value) == ty { value } else { self.b.trunc(ty, value) }
+    }
+
+    /// Pushes the integer `value`, extended with zeros if it is narrower than `ty`.
+    pub(super) fn push_as(&mut self, ty: Type, value: Value) {
+        self.apply(|b, []| if b.type_of(value) == ty { value } else { b.zext(ty, value) });
     }
 }

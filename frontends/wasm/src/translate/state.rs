@@ -51,7 +51,8 @@ impl Translator<'_> {
     pub(super) fn visit_global_get(&mut self, global: u32) {
         let ty = self.module.info.globals[global as usize].ty.content.ir();
         let value = match self.module.info.layout.globals[global as usize] {
-            GlobalPlace::Constant(bits) => self.b.constant(ty, bits),
+            GlobalPlace::Constant(bits) if ty == Type::V128 => self.b.vconst(bits),
+            GlobalPlace::Constant(bits) => self.b.constant(ty, bits as u64),
             GlobalPlace::Fixed(field) => self.field(ty, Region::Fixed, field),
             GlobalPlace::Mutable(field) => self.field(ty, Region::Globals, field),
             GlobalPlace::Indirect(field) => {

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::Val;
+use crate::{Caller, Memory, Val};
 
 /// One of WASI's error numbers.
 #[derive(Clone, Copy)]
@@ -39,15 +39,18 @@ impl From<io::Error> for Errno {
 
 pub(super) type Answer<T = ()> = Result<T, Errno>;
 
+/// The most bytes that are copied at once between the memory and the system. A shared memory cannot be lent.
+pub(super) const CHUNK: usize = 1 << 16;
+
 /// Addresses and sizes are `usize`s made from 32-bit numbers, so sums and small multiples cannot wrap.
-pub(super) struct Guest<'a> {
-    memory: &'a mut [u8],
+pub(super) struct Guest<'a, 'store> {
+    caller: &'a mut Caller<'store>,
     args: &'a [Val],
 }
 
-impl<'a> Guest<'a> {
-    pub fn new(memory: &'a mut [u8], args: &'a [Val]) -> Self {
-        Self { memory, args }
+impl<'a, 'store> Guest<'a, 'store> {
+    pub fn new(caller: &'a mut Caller<'store>, args: &'a [Val]) -> Self {
+        Self { caller, args }
     }
 
     /// The first `N` arguments, as unsigned numbers.
@@ -55,18 +58,24 @@ impl<'a> Guest<'a> {
         std::array::from_fn(|index| self.args[index].bits() as usize)
     }
 
-    pub fn bytes(&mut self, address: usize, count: usize) -> Answer<&mut [u8]> {
-        self.memory.get_mut(address..address + count).ok_or(Errno::FAULT)
+    /// Fails unless the memory has `count` bytes at `address`.
+    pub fn check(&self, address: usize, count: usize) -> Answer {
+        if address + count <= self.caller.memory_size(self.memory()?) { Ok(()) } else { Err(Errno::FAULT) }
+    }
+
+    pub fn read(&self, address: usize, buffer: &mut [u8]) -> Answer {
+        self.caller.read_memory(self.memory()?, address, buffer).map_err(|_| Errno::FAULT)
     }
 
     /// The little-endian number of `width` bytes at `address`.
-    pub fn number(&mut self, address: usize, width: usize) -> Answer<u64> {
-        Ok(self.bytes(address, width)?.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
+    pub fn number(&self, address: usize, width: usize) -> Answer<u64> {
+        let mut bytes = [0; 8];
+        self.read(address, &mut bytes[..width])?;
+        Ok(u64::from_le_bytes(bytes))
     }
 
     pub fn write(&mut self, address: usize, bytes: &[u8]) -> Answer {
-        self.bytes(address, bytes.len())?.copy_from_slice(bytes);
-        Ok(())
+        self.caller.write_memory(self.memory()?, address, bytes).map_err(|_| Errno::FAULT)
     }
 
     /// Writes a size or an address, as 32 bits.
@@ -77,5 +86,9 @@ impl<'a> Guest<'a> {
     /// Writes a record of 64-bit words.
     pub fn write_words<const N: usize>(&mut self, address: usize, words: [u64; N]) -> Answer {
         self.write(address, words.map(u64::to_le_bytes).as_flattened())
+    }
+
+    fn memory(&self) -> Answer<Memory> {
+        self.caller.importer_memory().ok_or(Errno::FAULT)
     }
 }

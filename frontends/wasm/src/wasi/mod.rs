@@ -12,7 +12,7 @@ use std::cell::RefCell;
 use std::io::{self, IsTerminal, Read, Write};
 use std::rc::Rc;
 
-use self::guest::{Answer, Errno, Guest};
+use self::guest::{Answer, CHUNK, Errno, Guest};
 use self::streams::{Channel, Stream};
 use crate::{Error, FuncType, Imports, Store, Val, ValType};
 
@@ -92,7 +92,7 @@ impl Wasi {
             let system = system.clone();
             let func =
                 store.new_func(FuncType::new(params, [ValType::I32]), move |caller, args, results| {
-                    let mut guest = Guest::new(caller.importer_memory(), args);
+                    let mut guest = Guest::new(caller, args);
                     let Errno(errno) =
                         call(&mut system.borrow_mut(), &mut guest).err().unwrap_or(Errno::SUCCESS);
                     results[0] = Val::I32(errno.into());

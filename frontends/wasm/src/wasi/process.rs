@@ -2,7 +2,7 @@
 
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::{Answer, Guest, Wasi};
+use super::{Answer, CHUNK, Guest, Wasi};
 
 /// `args_sizes_get` and `environ_sizes_get`.
 pub(super) fn string_sizes(strings: &[Vec<u8>], guest: &mut Guest) -> Answer {
@@ -26,10 +26,14 @@ pub(super) fn strings(strings: &[Vec<u8>], guest: &mut Guest) -> Answer {
 /// `random_get`.
 pub(super) fn random(_: &mut Wasi, guest: &mut Guest) -> Answer {
     let [address, count] = guest.args();
-    let mut rest = guest.bytes(address, count)?;
-    while !rest.is_empty() {
-        let filled = rustix::io::retry_on_intr(|| getrandom(&mut *rest, GetRandomFlags::empty()));
-        rest = &mut rest[filled.map_err(std::io::Error::from)?..];
+    guest.check(address, count)?;
+    let (mut chunk, mut done) = (vec![0; count.min(CHUNK)], 0);
+    while done < count {
+        chunk.truncate(count - done);
+        let filled = rustix::io::retry_on_intr(|| getrandom(&mut chunk[..], GetRandomFlags::empty()));
+        let filled = filled.map_err(std::io::Error::from)?;
+        guest.write(address + done, &chunk[..filled])?;
+        done += filled;
     }
     Ok(())
 }

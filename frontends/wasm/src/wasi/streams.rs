@@ -1,8 +1,9 @@
 //! The three standard streams, which are the only file descriptors.
 
 use std::io::{Read, Write};
+use std::ops::Range;
 
-use super::{Answer, Errno, Guest, Wasi};
+use super::{Answer, CHUNK, Errno, Guest, Wasi};
 
 const UNKNOWN_FILE: u64 = 0;
 const CHARACTER_DEVICE: u64 = 2;
@@ -37,11 +38,13 @@ impl Wasi {
 pub(super) fn read(wasi: &mut Wasi, guest: &mut Guest) -> Answer {
     let [descriptor, list, count, result] = guest.args();
     let Channel::Input(input) = &mut wasi.open_stream(descriptor)?.channel else { return Err(Errno::BADF) };
-    guest.bytes(result, 4)?;
+    guest.check(result, 4)?;
     for index in 0..count {
-        let buffer = buffer(guest, list, index)?;
-        if !buffer.is_empty() {
-            let filled = input.read(buffer)?;
+        let span = buffer(guest, list, index)?;
+        if !span.is_empty() {
+            let mut chunk = vec![0; span.len().min(CHUNK)];
+            let filled = input.read(&mut chunk)?;
+            guest.write(span.start, &chunk[..filled])?;
             return guest.write_size(result, filled);
         }
     }
@@ -54,9 +57,15 @@ pub(super) fn write(wasi: &mut Wasi, guest: &mut Guest) -> Answer {
     let Channel::Output(output) = &mut wasi.open_stream(descriptor)?.channel else { return Err(Errno::BADF) };
     let total = (0..count).map(|index| Ok(buffer(guest, list, index)?.len())).sum::<Answer<usize>>()?;
     u32::try_from(total).map_err(|_| Errno::INVAL)?;
-    guest.bytes(result, 4)?;
+    guest.check(result, 4)?;
+    let mut chunk = Vec::new();
     for index in 0..count {
-        output.write_all(buffer(guest, list, index)?)?;
+        let span = buffer(guest, list, index)?;
+        for start in span.clone().step_by(CHUNK) {
+            chunk.resize(CHUNK.min(span.end - start), 0);
+            guest.read(start, &mut chunk)?;
+            output.write_all(&chunk)?;
+        }
     }
     output.flush()?;
     guest.write_size(result, total)
@@ -100,8 +109,8 @@ pub(super) fn refuse(wasi: &mut Wasi, guest: &mut Guest, errno: Errno) -> Answer
 }
 
 /// The bytes that entry `index` of the `iovec` array at `list` names.
-fn buffer<'g>(guest: &'g mut Guest, list: usize, index: usize) -> Answer<&'g mut [u8]> {
+fn buffer(guest: &Guest, list: usize, index: usize) -> Answer<Range<usize>> {
     let entry = list + 8 * index;
-    let (address, count) = (guest.number(entry, 4)?, guest.number(entry + 4, 4)?);
-    guest.bytes(address as usize, count as usize)
+    let (address, count) = (guest.number(entry, 4)? as usize, guest.number(entry + 4, 4)? as usize);
+    guest.check(address, count).map(|()| address..address + count)
 }

@@ -33,7 +33,7 @@ pub(super) fn now(_: &mut Wasi, guest: &mut Guest) -> Answer {
 /// Streams block, so they count as ready at once.
 pub(super) fn poll(wasi: &mut Wasi, guest: &mut Guest) -> Answer {
     let [list, events, count, result] = guest.args();
-    guest.bytes(events, count * EVENT_BYTES)?;
+    guest.check(events, count * EVENT_BYTES)?;
     let mut earliest = None;
     let mut due = Vec::new();
     for index in 0..count {
@@ -53,7 +53,7 @@ pub(super) fn poll(wasi: &mut Wasi, guest: &mut Guest) -> Answer {
 
 /// In how many nanoseconds the subscription at `address` is due, and the event that reports it.
 fn subscription(wasi: &mut Wasi, guest: &mut Guest, address: usize) -> Answer<(u64, [u64; 4])> {
-    let mut field = |offset, width| guest.number(address + offset, width);
+    let field = |offset, width| guest.number(address + offset, width);
     let (user_data, kind, subject) = (field(0, 8)?, field(8, 1)?, field(16, 4)? as usize);
     let (timeout, flags) = (field(24, 8)?, field(40, 2)?);
     let delay = match kind {

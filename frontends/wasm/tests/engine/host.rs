@@ -55,7 +55,9 @@ fn every_type_crosses_both_ways_with_its_bits() {
 
 #[test]
 fn a_callback_sees_its_importers_memory() {
-    let (mut world, instance) = calling(|caller, _| Ok(Val::I32(caller.importer_memory()[0].into())));
+    let (mut world, instance) = calling(|caller, _| {
+        Ok(Val::I32(caller.memory(caller.importer_memory().unwrap()).unwrap()[0].into()))
+    });
     assert_eq!(world.int(instance, "f", &[0]), 6);
 }
 
@@ -102,4 +104,25 @@ fn the_hosts_mistakes_are_errors() {
     assert!(world.store.set_global(variable, Val::F32(2.0)).is_err());
     world.store.set_global(variable, Val::I32(2)).unwrap();
     assert_eq!([constant, variable].map(|global| world.store.global(global)), [Val::I32(1), Val::I32(2)]);
+}
+
+#[test]
+fn safe_code_cannot_add_a_pass() {
+    use davit_wasm::jit::{Body, OptLevel, Pass};
+    use davit_wasm::{Engine, Options};
+    struct Idle;
+    impl Pass for Idle {
+        fn name(&self) -> &'static str {
+            "idle"
+        }
+
+        fn run(&mut self, _: &mut Body, _: &dyn davit_wasm::jit::Source) {}
+    }
+    let mut options = Options::default();
+    options.pipeline.push(OptLevel::ALL, || Idle);
+    assert!(
+        matches!(Engine::new(options.clone()), Err(Error::Usage(cause)) if cause.contains("with_passes"))
+    );
+    // SAFETY: the pass does nothing.
+    assert!(unsafe { Engine::with_passes(options) }.is_ok());
 }

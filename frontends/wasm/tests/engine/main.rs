@@ -4,7 +4,10 @@ mod control;
 mod host;
 mod invalid;
 mod linking;
+mod tail_calls;
+mod threads;
 mod traps;
+mod vectors;
 mod wasi;
 
 use std::sync::LazyLock;

@@ -62,15 +62,15 @@ fn a_bulk_operation_that_traps_writes_nothing() {
         (func (export "fill") (param i32 i32 i32) (memory.fill (local.get 0) (local.get 1) (local.get 2)))"#,
     );
     let memory = world.store.export(instance, "memory").and_then(Extern::memory).unwrap();
-    let before = world.store.memory(memory).to_vec();
+    let before = world.store.memory(memory).unwrap().to_vec();
     for (name, args) in
         [("copy", [65534, 0, 3]), ("copy", [0, 65534, 3]), ("fill", [1, 7, -1]), ("fill", [65537, 7, 0])]
     {
         assert_eq!(world.trap(instance, name, &args).kind, MemoryOutOfBounds);
     }
-    assert!(world.store.memory(memory) == before);
+    assert!(world.store.memory(memory).unwrap() == before);
     world.call(instance, "copy", &[65533, 0, 3]).unwrap();
-    assert!(world.store.memory(memory).ends_with(b"abc"));
+    assert!(world.store.memory(memory).unwrap().ends_with(b"abc"));
 }
 
 #[test]

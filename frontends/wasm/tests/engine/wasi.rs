@@ -66,7 +66,7 @@ impl Program {
     }
 
     fn bytes(&mut self, address: usize, count: usize) -> &mut [u8] {
-        &mut self.world.store.memory_mut(self.memory)[address..][..count]
+        &mut self.world.store.memory_mut(self.memory).unwrap()[address..][..count]
     }
 
     fn words<const N: usize>(&mut self, address: usize) -> [u32; N] {
