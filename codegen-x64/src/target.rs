@@ -70,6 +70,11 @@ impl Target {
         self.instructions.insert(name.into(), Arc::new(instruction));
     }
 
+    /// Whether any instruction has been [defined](Target::define).
+    pub fn has_own_instructions(&self) -> bool {
+        !self.instructions.is_empty()
+    }
+
     /// The convention `conv`, if there is one.
     #[inline]
     pub fn convention(&self, conv: CallConv) -> Option<&Convention> {

@@ -40,6 +40,14 @@ pub struct Options {
     pub stress: Stress,
 }
 
+impl Options {
+    /// Whether a pass or an instruction of the client's has a say in the code. A library whose safe API takes
+    /// options must refuse these, since they can undo any check.
+    pub fn has_client_code(&self) -> bool {
+        self.pipeline.has_client_passes() || self.target.has_own_instructions()
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {

@@ -1,5 +1,5 @@
 //! A failure leaves the engine usable and leaks nothing. This test has a process to itself, since it counts the
-//! process's memory and lowers its limits.
+//! process's memory and lowers its limits. A panicking pass has its test in `jit-runtime`.
 
 use cap::Cap;
 use davit_jit_runtime::{ir::text, *};
@@ -7,25 +7,9 @@ use davit_wasm as wasm;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::alloc::System;
 use std::fs;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 #[global_allocator]
 static ALLOCATOR: Cap<System> = Cap::new(System, usize::MAX);
-
-/// Panics at a function called `panic`.
-struct Panicking;
-
-impl Pass for Panicking {
-    fn name(&self) -> &'static str {
-        "panicking"
-    }
-
-    fn run(&mut self, body: &mut Body, _: &dyn Source) {
-        if body.func().name() == "panic" {
-            resume_unwind(Box::new(()));
-        }
-    }
-}
 
 /// Compiles `text` after a function that is sound, and calls that.
 fn compile(jit: &Jit, text: &str) -> Result<u32, Error> {
@@ -60,10 +44,6 @@ fn fail_in_every_way(jit: &Jit, engine: &wasm::Engine) {
         let error = compile(jit, text).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
-    assert!(catch_unwind(AssertUnwindSafe(|| compile(jit, "func panic() {\nret\n}"))).is_err());
-    let mut alone = jit.draft("panic", Signature::default());
-    alone.ret(&[]);
-    assert!(catch_unwind(AssertUnwindSafe(|| alone.compile())).is_err());
     assert_eq!(compile(jit, "").unwrap(), 7);
 
     // A new engine has no memory for code yet.
@@ -80,9 +60,8 @@ fn fail_in_every_way(jit: &Jit, engine: &wasm::Engine) {
 
 #[test]
 fn failures_leave_nothing_behind() {
-    let mut options = Options { threads: Threads::Count(2), code_budget: Some(4096), ..Options::default() };
+    let options = Options { threads: Threads::Count(2), code_budget: Some(4096), ..Options::default() };
     let engine = wasm::Engine::new(options.clone()).unwrap();
-    options.pipeline.push(OptLevel::ALL, || Panicking);
     let jit = Jit::with_options(options).unwrap();
     let held_after = |rounds| {
         (0..rounds).for_each(|_| fail_in_every_way(&jit, &engine));

@@ -104,9 +104,9 @@ pub enum Error {
     /// Its output could not be written, or its thread could not be started.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// The options hold a pass that is not Davit's. It could remove a check, so a safe call cannot run its code.
-    #[error("Lox runs only Davit's own passes")]
-    ClientPass,
+    /// The options hold a pass or an instruction of the client's, which could remove a check.
+    #[error("Lox runs only Davit's own passes and instructions")]
+    ClientCode,
     /// Davit could not be set up.
     #[error(transparent)]
     Jit(#[from] davit_jit_runtime::Error),

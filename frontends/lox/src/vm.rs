@@ -80,8 +80,8 @@ fn zeroed_stack() -> Result<Box<[Cell<Word>]>, Error> {
 
 impl<'p> Vm<'p> {
     pub fn new(program: &'p Program, config: &'p Config, output: &'p mut dyn Write) -> Result<Self, Error> {
-        if config.options.pipeline.has_client_passes() {
-            return Err(Error::ClientPass);
+        if config.options.has_client_code() {
+            return Err(Error::ClientCode);
         }
         let words = |count, word| vec![Cell::new(word); count].into();
         Ok(Self {

@@ -258,8 +258,13 @@ fn calls_of_every_kind_report_what_they_owned_even_if_it_is_pinned() {
 /// have put other values there for a call of its own.
 #[test]
 fn a_trap_finds_owned_values_while_the_callee_has_lent_its_pinned_registers() {
+    // One of these is where the allocator would like to keep a value across the call.
+    [RDI, RBX, RBP, R12, R13, R14, R15].into_iter().for_each(trap_under_a_lender);
+}
+
+fn trap_under_a_lender(reg: lir::PReg) {
     let mut options = options();
-    let pinned = options.target.add_convention(Convention::fast().with_pinned(&[RSI, R14])).unwrap();
+    let pinned = options.target.add_convention(Convention::fast().with_pinned(&[reg, RSI])).unwrap();
     let (jit, seen) = reporting(options);
     let signature = Signature::new([I64; 2], []).with_conv(pinned);
     let (mut innermost, _) = draft(&jit, signature.clone());
@@ -270,13 +275,16 @@ fn a_trap_finds_owned_values_while_the_callee_has_lent_its_pinned_registers() {
     lender.ret(&[]);
     let lender = lender.compile().unwrap();
 
-    // In the first convention the caller puts the values in those registers; in the second they are its own.
+    // In the first convention the caller computes the values into those registers; in the second they are its own.
     for (conv, flags) in
         [CallConv::FAST, pinned].into_iter().flat_map(|conv| KINDS_OF_CALL.map(|x| (conv, x)))
     {
         let (mut f, params) = draft(&jit, signature.clone().with_conv(conv));
-        call_owning(&mut f, flags, &lender, &params, &params);
-        call(&f.compile().unwrap(), &[100, 101]).unwrap_err();
-        assert_eq!(std::mem::take(&mut *seen.lock().unwrap()), [100, 101], "{conv:?}, {flags:?}");
+        let values =
+            if conv == pinned { params } else { params.iter().map(|&param| f.bswap(param)).collect() };
+        call_owning(&mut f, flags, &lender, &values, &values);
+        call(&f.compile().unwrap(), &[100u64, 101].map(|n| if conv == pinned { n } else { n.swap_bytes() }))
+            .unwrap_err();
+        assert_eq!(std::mem::take(&mut *seen.lock().unwrap()), [100, 101], "{reg:?}, {conv:?}, {flags:?}");
     }
 }

@@ -237,3 +237,23 @@ fn after_a_fork_each_process_patches_only_its_own_code() {
         assert_eq!((status, results()), (0, [7, 1007]));
     });
 }
+
+/// A patch is one store, so it must lie within an aligned block, and apart from its neighbours.
+#[test]
+fn adjacent_patch_points_can_be_patched_at_any_offset() {
+    let jit = Jit::with_options(Options { on_exit: Some(returning_values()), ..options() }).unwrap();
+    for padding in 0..16 {
+        let (mut f, _) = draft(&jit, nullary());
+        (0..padding).for_each(|_| f.nop());
+        let numbers = [1, 2, 3].map(|number| f.iconst(I64, number));
+        for &number in &numbers[..2] {
+            let snapshot = f.snapshot(at(0), &[number]);
+            f.patch_point(snapshot, Reason(0));
+        }
+        f.ret(&numbers[2..]);
+        let func = f.compile().unwrap();
+        assert_eq!(call(&func, &[]).unwrap(), [3]);
+        func.invalidate().unwrap();
+        assert_eq!(call(&func, &[]).unwrap(), [1]);
+    }
+}

@@ -6,13 +6,19 @@
 use super::{Case, Choices, accepts};
 use anyhow::{Result, ensure};
 use davit_ir_core::text::{self, ParseError};
-use davit_jit_runtime::ssa::verify;
+use davit_ir_lir::text as lir;
+use davit_jit_runtime::{Error, Imports, Jit, Options, codegen, registers, ssa::verify};
 use std::fmt;
 use std::path::Path;
 use std::sync::LazyLock;
 
-const FOLDERS: [&str; 4] =
-    ["files", "lox-benchmarks", "../passes/tests/cases", "../frontends/lox/tests/scripts"];
+const FOLDERS: [&str; 5] = [
+    "files",
+    "lox-benchmarks",
+    "../examples/hand-built-lir",
+    "../passes/tests/cases",
+    "../frontends/lox/tests/scripts",
+];
 const ODDITIES: [&str; 16] = [
     "",
     "é",
@@ -35,7 +41,7 @@ const ODDITIES: [&str; 16] = [
 /// Reads a text, and gives it in a normal form or tells what is wrong with it.
 type Reader = fn(&str) -> Result<Result<String, Vec<ParseError>>>;
 
-const READERS: [(&str, Reader); 2] = [("ir", read_ir), ("lox", read_lox)];
+const READERS: [(&str, Reader); 3] = [("ir", read_ir), ("lir", read_lir), ("lox", read_lox)];
 
 /// The files for each reader, without comments, cut where a file holds several programs.
 static SAMPLES: LazyLock<[Vec<String>; READERS.len()]> = LazyLock::new(|| {
@@ -146,6 +152,23 @@ fn read_ir(source: &str) -> Result<Result<String, Vec<ParseError>>> {
             Ok(printed)
         }
         Err(error) => Err(vec![error]),
+    })
+}
+
+fn read_lir(source: &str) -> Result<Result<String, Vec<ParseError>>> {
+    let jit = Jit::with_options(Options { verify: true, ..Options::default() })?;
+    let module = match lir::parse(source, codegen::descriptors(jit.target().cpu), &registers::NAMES) {
+        Ok(module) => module,
+        Err(error) => return Ok(Err(vec![error])),
+    };
+    let functions =
+        Vec::from_iter(module.functions.iter().map(|item| (&item.func, item.allocation.as_ref())));
+    Ok(match jit.compile_lir(&functions, &module.imports, Imports::new().allow_missing()) {
+        Ok(code) => Ok(format!("{} bytes", code.code_bytes())),
+        Err(Error::Lir(_, index, error)) => Err(vec![module.functions[index].locate(source, error)]),
+        // The allocator may find that constraints cannot be met, but its checker must find nothing.
+        Err(error) if error.to_string().contains("after register allocation") => return Err(error.into()),
+        Err(error) => Ok(error.to_string()),
     })
 }
 

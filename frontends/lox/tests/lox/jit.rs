@@ -98,10 +98,13 @@ fn large_heaps_and_strings_survive_collections() {
 }
 
 #[test]
-fn a_clients_own_pass_is_refused() {
-    use davit_jit_runtime::{OptLevel, passes::Sweep};
-    let mut config = Config::eager();
-    config.options.pipeline.push(OptLevel::ALL, Sweep::default);
-    let outcome = davit_lox::run("print 1;", &config, &mut Vec::new());
-    assert!(matches!(outcome.result, Err(davit_lox::Error::ClientPass)));
+fn a_clients_own_pass_or_instruction_is_refused() {
+    use davit_jit_runtime::{OptLevel, codegen::custom::Instruction, passes::Sweep};
+    let mut configs = [Config::eager(), Config::eager()];
+    configs[0].options.pipeline.push(OptLevel::ALL, Sweep::default);
+    configs[1].options.target.define("Step", Instruction::new(|_| {}));
+    for config in configs {
+        let outcome = davit_lox::run("print 1;", &config, &mut Vec::new());
+        assert!(matches!(outcome.result, Err(davit_lox::Error::ClientCode)));
+    }
 }
