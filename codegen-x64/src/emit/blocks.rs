@@ -53,7 +53,7 @@ impl Emitter<'_> {
                 self.copy(*copy, func.descriptor(inst).flags.reads());
                 moves = rest;
             }
-            self.start(inst);
+            self.reach(Point::Inst(inst));
             if position + 1 != span.end {
                 self.instruction(inst, data);
             }

@@ -5,6 +5,7 @@ use crate::encode::{Form, Label, Layout, Mark, Rm};
 use crate::lower::Lowered;
 use crate::opcodes::Op;
 use cranelift_entity::EntityRef;
+use davit_ir_core::SourcePos;
 use davit_ir_lir::*;
 
 impl Emitter<'_> {
@@ -32,10 +33,15 @@ impl Emitter<'_> {
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn watch(&mut self, point: Point) {
-        if let Point::Move(copy) = point {
-            self.note(|listing| listing.copy(copy).to_string());
+        match point {
+            Point::Move(copy) => self.note(|listing| listing.copy(copy).to_string()),
+            Point::Inst(inst) => {
+                self.note(|listing| listing.inst(inst).to_string());
+                self.note_position(SourcePos(self.func.insts[inst].origin));
+            }
+            _ => {}
         }
         if !self.func.variables.is_empty() {
             self.b.points.push((self.b.asm.mark(), point));

@@ -178,16 +178,6 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// Records that the code of `inst` starts here.
-    #[inline]
-    fn start(&mut self, inst: Inst) {
-        if self.is_watched {
-            self.note(|listing| listing.inst(inst).to_string());
-            self.note_position(SourcePos(self.func.insts[inst].origin));
-            self.reach(Point::Inst(inst));
-        }
-    }
-
     fn note_position(&mut self, position: SourcePos) {
         if self.lowered.debug_info && self.b.positions.last().is_none_or(|last| last.1 != position) {
             let mark = self.b.asm.mark();

@@ -32,7 +32,7 @@ impl Emitter<'_> {
             let (inst, away, back) = self.b.saving_calls[index];
             self.b.asm.bind(away);
             self.set_depth(self.b.frame.depth);
-            self.start(inst);
+            self.reach(Point::Inst(inst));
             self.saving_call(inst);
             self.b.asm.jump(None, back);
         }
