@@ -108,11 +108,16 @@ fn run_ir(args: &Args, module: &jit::Module) -> Result<Vec<String>> {
     let name = args.invoke.as_deref().unwrap_or("main");
     let func = module.find(name).with_context(|| format!("the file defines no function `{name}`"))?;
     let signature = func.signature();
-    let mut words = parse_args(name, &signature.params, &args.args, parse_bits)?;
-    words.resize(words.len().max(signature.results.len()), 0);
+    let mut words = parse_args(name, &signature.params, &args.args, parse_words)?.concat();
+    words.resize(words.len().max(signature.result_words()), 0);
     // SAFETY: IR has raw pointers, so whoever asks to run a file vouches for it, as for any native program.
     unsafe { func.call(&mut words) }.map_err(|trap| anyhow!("{trap:#}"))?;
-    Ok(signature.results.iter().zip(words).map(|(&ty, bits)| Constant { ty, bits }.to_string()).collect())
+    let mut words = words.into_iter().map(u128::from);
+    let show = |&ty| match (ty, words.next().unwrap_or(0)) {
+        (Type::V128, low) => Val::V128(low | words.next().unwrap_or(0) << 64).to_string(),
+        (_, bits) => Constant { ty, bits: bits as u64 }.to_string(),
+    };
+    Ok(signature.results.iter().map(show).collect())
 }
 
 /// Reads `args` as the parameters of `function`, which have the `types`.
@@ -130,6 +135,13 @@ fn parse_args<T: Copy, V>(
 
 fn parse_bits(ty: Type, text: &str) -> Result<u64> {
     Ok(Constant::parse(ty, text).map_err(anyhow::Error::msg)?.bits)
+}
+
+fn parse_words(ty: Type, text: &str) -> Result<Vec<u64>> {
+    match ty {
+        Type::V128 => parse_vector(text).map(|bits| vec![bits as u64, (bits >> 64) as u64]),
+        _ => Ok(vec![parse_bits(ty, text)?]),
+    }
 }
 
 /// A vector is one hexadecimal number, with lane 0 in its lowest bits.

@@ -91,13 +91,14 @@ impl Instruction {
         Self { outputs: outputs.into_iter().collect(), ..self }
     }
 
-    /// States which other registers it destroys, once it has read the inputs that are used at its start.
+    /// States which other registers it destroys, once it has read the inputs that are used at its start. No
+    /// output or temporary is put in one, unless it is fixed there.
     pub fn clobbers(self, clobbers: RegSet) -> Self {
         Self { clobbers, ..self }
     }
 
     /// Lets it [call](Emission::call) functions of the convention `conv`, whose arguments all go in registers.
-    /// It then clobbers what they do, and is a safepoint unless the IR's call says that it does not collect.
+    /// Such a call may destroy outputs and temporaries, and is a safepoint unless the IR's call says that it does not collect.
     pub fn calls(self, conv: CallConv) -> Self {
         Self { calls: Some(conv), ..self }
     }

@@ -45,7 +45,9 @@ impl Lower<'_> {
             self.epoch = epoch;
             return test;
         }
+        // Arithmetic moves down to the test of its flag, unless code for another operand may need its result.
         if node.op == Opcode::Proj
+            && self.out.lir.insts.len() == self.start
             && self.earlier.iter().rev().find(|&&inst| !self.func[inst].op.has(Effects::DESCRIBES))
                 == Some(&node.args[0])
             && matches!(self.func[node.args[0]].op.shape(), Shape::Flagged | Shape::Carrying)

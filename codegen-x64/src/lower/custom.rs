@@ -8,7 +8,7 @@ use crate::opcodes::Op;
 use crate::registers::FLOAT;
 use cranelift_entity::EntityRef;
 use davit_ir_core::{Effects, Linkage, Node, Opcode, Signature, Type, Value};
-use davit_ir_lir::{Operand, PReg, RegClass, RegSet, Role, VReg};
+use davit_ir_lir::{Operand, PReg, RegClass, RegFlags, RegSet, Role, VReg};
 use std::sync::Arc;
 
 /// One use of an instruction. A number is an index into the operands that follow its own number.
@@ -22,12 +22,17 @@ pub(crate) struct Custom {
 
 /// The n-th tied definition belongs to the n-th tied use, so each pair is added together.
 #[derive(Default)]
-struct Operands(Vec<(Role, VReg)>);
+struct Operands {
+    list: Vec<(Role, VReg)>,
+    fixed_defs: RegSet,
+}
 
 impl Operands {
     fn add(&mut self, role: Role, vreg: VReg) -> usize {
-        self.0.push((role, vreg));
-        self.0.len() - 1
+        self.fixed_defs |=
+            role.fixed.filter(|_| role.flags.contains(RegFlags::DEF)).into_iter().collect::<RegSet>();
+        self.list.push((role, vreg));
+        self.list.len() - 1
     }
 
     fn tie(&mut self, role: Role, def: VReg, source: VReg) -> usize {
@@ -125,7 +130,13 @@ impl<'a> Lower<'a> {
                 continue;
             }
             let kept = self.root_of(arg).filter(|_| input.wish == Wish::KeepAlive && reused.is_none());
-            let vreg = self.clean(kept.unwrap_or(arg));
+            // One that may be found on the stack must have all its bytes there.
+            let is_whole =
+                matches!(input.wish, Wish::Anywhere | Wish::KeepAlive) && func.ty(arg).bytes() == 8;
+            let vreg = if is_whole { self.exact(kept.unwrap_or(arg)) } else { self.clean(arg) };
+            if func.ty(arg) == Type::Ref && !input.is_at_start && instruction.calls.is_some() {
+                operands.add(Role::KEEP.late(), vreg);
+            }
             custom.inputs.push(Ok(match (input.wish, reused) {
                 (Wish::Fixed(reg), Some(def)) => {
                     operands.add(Role::USE.fixed(reg), vreg);
@@ -167,6 +178,14 @@ impl<'a> Lower<'a> {
             });
         }
 
+        // As definitions, they are kept apart from the others.
+        for reg in ((instruction.clobbers & clobbers) - operands.fixed_defs).iter() {
+            operands.add(
+                Role::DEF.fixed(reg),
+                self.temp(if FLOAT.contains(reg) { Type::V128 } else { Type::I64 }),
+            );
+        }
+
         if instruction.calls.is_some() || !clobbers.is_empty() {
             self.out.clobbered = Some(self.out.clobbered.unwrap_or_default() | clobbers);
         }
@@ -176,8 +195,10 @@ impl<'a> Lower<'a> {
             None => Op::Custom,
         };
         let built = self.out.lir.build(op as u16, 1).imm(self.out.customs.len() as i32);
-        let built =
-            operands.0.iter().fold(built, |built, &(role, vreg)| built.operand_as(role, Operand::virt(vreg)));
+        let built = operands
+            .list
+            .iter()
+            .fold(built, |built, &(role, vreg)| built.operand_as(role, Operand::virt(vreg)));
         self.buffers.snapshot.attach(built.operand(Operand::clobbers(clobbers)), snapshot).finish();
         self.out.customs.push(custom);
         self.complete_outputs(&outputs, (&defs, results), &args, &halves);
@@ -239,7 +260,7 @@ impl<'a> Lower<'a> {
                 Def::Rename(input) => {
                     let (op, source) = (
                         if data.class == RegClass::Int { Op::Mov } else { Op::FLoad },
-                        self.low(args[input]),
+                        self.clean(args[input]),
                     );
                     self.op(op, data.bytes).reg(result).reg(source).finish();
                 }

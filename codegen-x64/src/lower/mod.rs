@@ -113,6 +113,8 @@ struct Lower<'a> {
     block_epoch: u32,
     /// The instructions of the block before the one being lowered.
     earlier: &'a [Value],
+    /// Where the code of the instruction being lowered starts.
+    start: usize,
     /// The innermost loop, or else the block, within which constants share a register.
     scope: u32,
     /// Where results go, in a convention that returns them in memory.
@@ -171,6 +173,7 @@ pub(crate) fn lower(
         epoch: 0,
         block_epoch: 0,
         earlier: &[],
+        start: 0,
         scope: 0,
         result_pointer: None,
         error: None,
@@ -211,6 +214,7 @@ impl Lower<'_> {
             if let Some(edges) = edges.take() {
                 self.pass_phi_arguments(edges);
             }
+            self.start = self.out.lir.insts.len();
             self.instruction(inst, &func[inst]);
             self.out.lir.reverse_from(first);
         }

@@ -6,7 +6,7 @@ use davit_jit_runtime::ir::text;
 use davit_jit_runtime::registers::*;
 use davit_jit_runtime::{Type::*, *};
 use davit_semispace::{Heap, field};
-use dynasmrt::{DynasmLabelApi, dynasm};
+use dynasmrt::{DynasmApi, DynasmLabelApi, dynasm};
 use std::sync::Arc;
 
 fn jit_with(instructions: impl IntoIterator<Item = (&'static str, Instruction)>) -> Jit {
@@ -99,6 +99,40 @@ fn fixed_registers_and_clobbers_spare_what_is_live() {
 }
 
 #[test]
+fn no_output_or_temporary_is_in_a_clobbered_register() {
+    let emit = |code: &mut codegen::custom::Emission| {
+        let (result, spare) = (code.output(0), code.temp(0));
+        dynasm!(code; .arch x64; mov Rd(result), 3; mov Rd(spare), 4; xor eax, eax; xor ecx, ecx; add Rq(result), Rq(spare));
+    };
+    let seven = Instruction::new(emit)
+        .temps([Temp::General])
+        .outputs([Def::Free])
+        .clobbers([RAX, RCX].into_iter().collect());
+    let func = compile(seven, "import it() -> i64\nfunc f() -> i64 {\nr = call it()\nret r\n}").unwrap();
+    assert_eq!(call(&func, &[]).unwrap(), [7]);
+}
+
+#[test]
+fn conversions_are_done_before_an_input_is_spilled_or_renamed() {
+    let made: String = (0..20).map(|n| format!("n{n} = add x, {n}\nw{n} = zext.i64 n{n}\n")).collect();
+    let steps: String = (0..20).map(|n| format!("s{} = call it(s{n}, w{n})\n", n + 1)).collect();
+    let source =
+        format!("import it(i32, i64) -> i32\nfunc f(x: i32, s0: i32) -> i32 {{\n{made}{steps}ret s20\n}}");
+    let expected = (100..120).fold(7, crc32c);
+    assert_eq!(call(&compile(defined::crc32(), &source).unwrap(), &[100, 7]).unwrap(), [expected.into()]);
+
+    let source = "import it(i32) -> i32
+        func f(p: ptr) -> i64 {
+            x = bitcast.i64 p
+            low = trunc.i32 x
+            renamed = call it(low)
+            wide = zext.i64 renamed
+            ret wide
+        }";
+    assert_eq!(call(&compile(defined::opaque(), source).unwrap(), &[7 << 32 | 1]).unwrap(), [1]);
+}
+
+#[test]
 fn a_pair_is_joined() {
     let func =
         compile(defined::timestamp(), "import it() -> i64\nfunc f() -> i64 {\nr = call it()\nret r\n}")
@@ -148,7 +182,15 @@ fn code_is_emitted_once_at_each_use_or_not_at_all() {
 
 #[test]
 fn a_call_in_an_instruction_is_a_safepoint_with_its_snapshot() {
-    let (jit, heap) = (jit_with([("nested", defined::call_nested())]), Arc::new(Heap::new(64)));
+    let read_after = Instruction::new(|code| {
+        let (callee, object) = (code.input(0), code.input(2));
+        code.call(callee);
+        dynasm!(code; .arch x64; mov rax, [Rq(object) + field(0)]);
+    });
+    let inputs = [Use::REGISTER.at_start(), Use::fixed(RDI).at_start(), Use::REGISTER];
+    let read_after = read_after.inputs(inputs).outputs([Def::CallResult]).calls(CallConv::C);
+    let jit = jit_with([("nested", defined::call_nested()), ("read_after", read_after)]);
+    let heap = Arc::new(Heap::new(64));
     let moved = heap.clone();
     let collect = move |call: &HostCall<'_>| {
         let world = call.jit().stop_the_world();
@@ -167,7 +209,9 @@ fn a_call_in_an_instruction_is_a_safepoint_with_its_snapshot() {
     let snapshot = f.snapshot(Resume { function: 3, position: 4 }, &[object]);
     f.during_call(snapshot);
     let result = f.call(nested, &[address, chain, x])[0];
-    let held = f.load(I64, object, field(0));
+    // This is the object's last use, and it must still be found after the collection.
+    let read_after = f.declare().import("read_after", Signature::new([Ptr, I64, Ref], [I64]));
+    let held = f.call(read_after, &[address, result, object])[0];
     let sum = f.add(result, held);
     f.ret(&[sum]);
     let func = f.compile().unwrap();
@@ -177,7 +221,7 @@ fn a_call_in_an_instruction_is_a_safepoint_with_its_snapshot() {
         heap.set(object, 0, 101);
         call(&func, &[object, x])
     };
-    assert_eq!((run(5).unwrap(), heap.collections()), (vec![107], 1));
+    assert_eq!((run(5).unwrap(), heap.collections()), (vec![107], 2));
     let trap = run(0).unwrap_err();
     let described: Vec<_> = trap.backtrace().frames.iter().flat_map(|frame| &frame.described).collect();
     assert_eq!(described, [&Resume { function: 3, position: 4 }]);

@@ -126,6 +126,9 @@ fn arguments_and_results_have_one_notation() {
     let out = Folder::with(&[("f.wat", FUNCTIONS)])
         .output("run f.wat --invoke reverse -- 0xffffffff -5 -nan(0x1) 2 null");
     assert_eq!(out, "null\n2.0\n-nan(0x1)\n-5\n-1\n");
+    let swap = "func main(x: v128, n: i8) -> (i8, v128) {\n    ret n, x\n}\n";
+    let out = Folder::with(&[("f.ir", swap)]).output("run f.ir -- 0x70000000000000000000000000000001 -3");
+    assert_eq!(out, "-3\n0x70000000000000000000000000000001\n");
 }
 
 #[test]
