@@ -47,7 +47,7 @@ impl CodeGenerator {
         Ok(())
     }
 
-    /// Allocates registers, and with `check`, proves the result right with the symbolic checker.
+    /// Allocates registers, and with `check`, verifies what lowering made and proves the allocation right.
     ///
     /// # Panics
     /// If no function has just been lowered.
@@ -58,6 +58,9 @@ impl CodeGenerator {
         );
         if self.edited.is_some() {
             self.settle();
+        } else if check {
+            let verified = self.verify();
+            verified.map_err(|error| self.error(format!("after lowering, {}", error.site), error.cause))?;
         }
         let Lowered { lir, machine, .. } = &mut self.lowered;
         let before = check.then(|| lir.clone());

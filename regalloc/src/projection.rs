@@ -140,9 +140,11 @@ impl Projection {
             safepoint.inst = self.originals[safepoint.inst];
             let operands = &mut func.operands[func.insts[safepoint.inst].operands()];
             // The walk does not follow the copy that it makes for a fixed use.
-            let late =
-                operands.iter().filter(|operand| operand.flags.contains(RegFlags::LATE | RegFlags::FIXED));
-            let live = late.fold(safepoint.live, |live, operand| live | operand.reg());
+            let late = operands.iter().filter(|operand| operand.has(RegFlags::LATE));
+            let live = late.fold(safepoint.live, |live, operand| match operand.place() {
+                Place::Reg(reg) => live | reg,
+                _ => live,
+            });
             for set in operands.iter_mut().filter(|operand| operand.kind == OperandKind::LiveOut) {
                 set.payload = live.0;
             }
