@@ -60,7 +60,7 @@ impl CodeGenerator {
             self.settle();
         } else if check {
             let verified = self.verify();
-            verified.map_err(|error| self.error(format!("after lowering, {}", error.site), error.cause))?;
+            verified.map_err(|error| self.broken("lowering", error))?;
         }
         let Lowered { lir, machine, .. } = &mut self.lowered;
         let before = check.then(|| lir.clone());

@@ -71,7 +71,7 @@ impl CodeGenerator {
         let outcome = if check { self.verify() } else { Ok(()) };
         outcome.map_err(|error| {
             self.progress = Progress::Nothing;
-            self.error(format!("after the pass `{}`, {}", pass.name(), error.site), error.cause)
+            self.broken(&format!("the pass `{}`", pass.name()), error)
         })
     }
 
@@ -91,6 +91,17 @@ impl CodeGenerator {
         editor.func_mut();
         editor.finish();
         expand::survey(&mut self.lowered);
+    }
+
+    /// The error for machine IR that breaks a rule after `step`.
+    pub(super) fn broken(&self, step: &str, VerifyError { site, cause }: VerifyError) -> CodegenError {
+        let position = match site {
+            Site::Inst(inst) | Site::Operand(inst, _) => {
+                format!(", source position {}", self.lowered.lir.insts[inst].origin)
+            }
+            _ => String::new(),
+        };
+        self.error(format!("after {step}, {site}{position}"), cause)
     }
 
     fn take(
