@@ -114,7 +114,8 @@ impl Function {
     pub fn is_load_fold_barrier(&self, inst: Inst) -> bool {
         let row = self.descriptor(inst);
         row.rules.is_none()
-            || row.has(Traits::ESSENTIAL | Traits::CALLS | Traits::SAFEPOINT | Traits::SAVES)
+            || row.has(Traits::ESSENTIAL) && !row.has(Traits::ENDS)
+            || row.has(Traits::CALLS | Traits::SAFEPOINT | Traits::SAVES)
             || matches!(self.memory_effect(inst), MemoryEffect::Writes | MemoryEffect::Updates)
             || self.is_volatile(inst)
     }

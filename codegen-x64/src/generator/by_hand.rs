@@ -2,7 +2,7 @@
 
 use super::{CodeGenerator, Progress};
 use crate::machine_ir::{check, expand};
-use crate::{CodegenError, Target, descriptors};
+use crate::{CodegenError, Op, Target, descriptors};
 use davit_ir_core::TrapCode;
 use davit_ir_lir::*;
 use davit_ir_ssa::Builder;
@@ -18,7 +18,7 @@ impl Target {
 impl CodeGenerator {
     /// Takes `func` in place of what [`CodeGenerator::lower`] would make, after verifying it.
     ///
-    /// Its opcodes are [`Op`](crate::Op)s, in the table that [`descriptors`] gives for the target's CPU. Its
+    /// Its opcodes are [`Op`]s, in the table that [`descriptors`] gives for the target's CPU. Its
     /// signature names its convention, which decides the registers that it can use. The generator adds
     /// the prologue and epilogues.
     pub fn load(&mut self, target: &Target, func: &Function) -> Result<(), VerifyError> {
@@ -50,6 +50,11 @@ impl CodeGenerator {
             };
             site.fail(format!("the allocation is wrong: {error}"))
         })?;
+        for (edge, data) in func.edges.iter().filter(|entry| !allocation.on_edge(entry.0).is_empty()) {
+            let last = Inst::from_u32(func.blocks[data.from].insts.end - 1);
+            Site::Edge(edge)
+                .require(check::op_of(func, last) != Op::JumpTo, "a jump to an address has no moves")?;
+        }
         expand::survey(&mut self.lowered);
         self.allocation.clone_from(allocation);
         self.progress = Progress::Allocated;

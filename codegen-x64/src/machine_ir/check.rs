@@ -165,6 +165,8 @@ pub fn self_contained(func: &Function, cpu: Cpu, convention: &Convention) -> Che
                 site.require(is_kept, "the callee of a tail call is a symbol, or is fixed to r11")?;
                 (3, None, RegSet::ALL - convention.survivors())
             }
+            // It stores the low bytes of any immediate.
+            Op::Store => continue,
             _ => {
                 let fits = |imm: &Operand| {
                     size >= 4 || (-1 << (8 * size) >> 1..1 << (8 * size)).contains(&(imm.payload as i32))

@@ -60,7 +60,11 @@ fn opcode(editor: &mut Editor, inst: Inst) -> bool {
     let (size, operands) = (func.insts[inst].size, func.operands(inst));
     match op_of(func, inst) {
         // A copy within one register is left out, so it would not clear the upper half.
-        Op::Mov if size == 4 && operands[1].vreg().is_some_and(|source| func.vregs[source].bytes == 8) => {
+        Op::Mov
+            if size == 4
+                && operands[0].place() == Place::Unassigned
+                && operands[1].vreg().is_some_and(|source| func.vregs[source].bytes == 8) =>
+        {
             editor.func_mut().insts[inst].opcode = Op::Movzx as u16;
         }
         Op::Store

@@ -1,4 +1,4 @@
-//! A pass that fits a function to the machine: its branches, and the registers that can hold addresses.
+//! A pass that fits a function to the machine: its immediates, its branches, and the registers that can hold addresses.
 
 use crate::machine::BUILT_IN;
 use davit_ir_lir::*;
@@ -12,6 +12,7 @@ impl Pass for Legalize {
 
     fn run(&mut self, editor: &mut Editor<'_>) {
         for inst in editor.func().insts.keys() {
+            load_immediates(editor, inst);
             if editor.func().condition(inst).is_some() {
                 fall_through(editor, inst);
                 use_built_in_condition(editor, inst);
@@ -20,6 +21,21 @@ impl Pass for Legalize {
         for vreg in editor.func().vregs.keys() {
             editor.narrow_class(vreg).expect("no operand is barred from the pointer registers");
         }
+    }
+}
+
+/// Where only a register will do, an immediate becomes a constant one.
+fn load_immediates(editor: &mut Editor, inst: Inst) {
+    let (func, row) = (editor.func(), editor.func().descriptor(inst));
+    let misfits = func.positions(inst).enumerate().filter(|&(position, (_, operands))| {
+        operands[0].kind == OperandKind::Imm && row.rules.is_some_and(|rules| rules.needs_register(position))
+    });
+    for (position, index, imm) in
+        Vec::from_iter(misfits.map(|(position, (index, operands))| (position, index, operands[0])))
+    {
+        let constant = editor.func_mut().constant(RegClass::Int, 8, imm.payload as i32 as u64);
+        let role = row.roles.get(position).copied().unwrap_or(Role::USE);
+        editor.set_operand(inst, index, Operand::virt(constant).in_role(role));
     }
 }
 

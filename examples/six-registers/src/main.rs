@@ -6,6 +6,7 @@
 
 mod legalize;
 mod machine;
+mod schedule;
 mod simulator;
 
 use davit_ir_lir::*;
@@ -19,8 +20,10 @@ const SOURCE: &str = include_str!("mix.lir");
 fn compile(source: &str) -> Result<(Function, Allocation), Box<dyn Error>> {
     let mut func = text::parse(source, &OPCODES, MACHINE.names)?.functions.remove(0).func;
     let mut editor = Editor::new(&mut func, &MACHINE);
-    legalize::Legalize.run(&mut editor);
-    editor.finish();
+    for pass in [&mut legalize::Legalize as &mut dyn Pass, &mut schedule::Schedule] {
+        pass.run(&mut editor);
+        editor.commit();
+    }
     verify(&func, &MACHINE)?;
 
     let (before, mut allocation) = (func.clone(), Allocation::default());
@@ -117,6 +120,22 @@ mod tests {
             (a.operands, a_moves.moves, a_moves.edge_moves),
             (b.operands, b_moves.moves, b_moves.edge_moves)
         );
+    }
+
+    #[test]
+    fn scheduling_shortens_lives() {
+        let source = "func f() {
+            args.64 %a, %b
+            copy.64 %late, 7
+            copy.64 %c, %a
+            yield live_out()
+            add.64 %sum, %c, %b
+            sub.64 %result, %sum, %late
+            return.64 %result
+        }";
+        let func = compile(source).unwrap().0;
+        let names = Vec::from_iter(func.insts.keys().map(|inst| func.descriptor(inst).name));
+        assert_eq!(names, ["args", "copy", "add", "yield", "copy", "sub", "return"]);
     }
 
     #[test]

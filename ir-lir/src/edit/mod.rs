@@ -184,6 +184,15 @@ impl<'a> Editor<'a> {
         }
     }
 
+    /// Moves `inst`, which is in no bundle, `to` another place. The debug values before it stay behind.
+    pub fn move_to(&mut self, inst: Inst, to: At) {
+        let (marks, access) = (self.func.marks(inst), self.func.access(inst));
+        self.remove(inst);
+        self.link(inst, to);
+        let notes = Notes { marks, access, debug: Vec::new() };
+        self.func.notes.extend((notes != Notes::default()).then_some((inst, notes)));
+    }
+
     /// The place before `inst` at which an instruction breaks no bundle and spoils no flags.
     pub fn clear_place_before(&self, mut inst: Inst) -> At {
         while let Some(previous) = self.links[inst].previous

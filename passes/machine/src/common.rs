@@ -5,7 +5,8 @@
 //!
 //! Memory has *versions*, which are part of a load's key. A store starts a new version of its alias class,
 //! and any other barrier or a merge starts one of all. What handles references is keyed like a load of all
-//! memory, since a collector may run at a barrier. An invariant load has no version.
+//! memory, since a collector may run at a barrier. An invariant load has no version. A store is keyed by the
+//! version that it starts, so the same store is known to be needless while that lasts.
 
 use cranelift_entity::SecondaryMap;
 use davit_ir_lir::*;
@@ -67,8 +68,7 @@ impl Pass for CommonSubexpressions {
             walk.block(editor, block, &mut replaced);
             open.append(&mut children[block]);
         }
-        // From the last, each debug value is handed on only once.
-        replaced.into_iter().rev().for_each(|inst| editor.remove(inst));
+        replaced.into_iter().for_each(|inst| editor.remove(inst));
     }
 }
 
@@ -97,7 +97,7 @@ impl Walk {
             editor.refresh(inst);
             let func = editor.func();
             if func.is_load_fold_barrier(inst) {
-                versions.renew(class_written(func, inst), self.tick());
+                replaced.extend(self.repeats_store(func, block, inst, &mut versions).then_some(inst));
             } else if func.is_safe_to_move(inst, false)
                 && let Some(leader) = self.leader(editor, block, inst, &versions)
             {
@@ -116,9 +116,7 @@ impl Walk {
             _ if func.is_safe_to_move(inst, true) => 0,
             access => versions.of(access.map_or(AliasClass::ANY, |access| access.class)),
         };
-        let mut hasher = FixedState::default().build_hasher();
-        func.hash_inst(inst, Defs::Ignore, &mut hasher);
-        let entry = self.known.entry((hasher.finish(), version)).or_insert((inst, block));
+        let entry = self.known.entry((hash(func, inst, Defs::Ignore), version)).or_insert((inst, block));
         let (leader, home) = *entry;
         let has_its_class = |(old, new): (VReg, VReg)| func.classes.get(&old) == func.classes.get(&new);
         if leader != inst
@@ -132,10 +130,36 @@ impl Walk {
         None
     }
 
+    /// Whether the barrier `inst` only stores what the last write to its memory did. If not, it starts a version.
+    fn repeats_store(&mut self, func: &Function, block: Block, inst: Inst, versions: &mut Versions) -> bool {
+        let (class, row) = (class_written(func, inst), func.descriptor(inst));
+        let only_stores = func.memory_effect(inst) == MemoryEffect::Writes
+            && !func.is_volatile(inst)
+            && (row.traits - Traits::ESSENTIAL).is_empty()
+            && row.flags == FlagsEffect::None
+            && func.marks(inst).is_empty()
+            && !func.is_bundled(inst)
+            && !func.has_operand(inst, OperandKind::Physical);
+        let key = only_stores.then(|| hash(func, inst, Defs::Compare));
+        let earlier = key.and_then(|key| self.known.get(&(key, versions.of(class))));
+        if earlier.is_some_and(|&(earlier, _)| func.is_identical(earlier, inst, Defs::Compare)) {
+            return true;
+        }
+        versions.renew(class, self.tick());
+        self.known.extend(key.map(|key| ((key, self.clock), (inst, block))));
+        false
+    }
+
     fn tick(&mut self) -> u32 {
         self.clock += 1;
         self.clock
     }
+}
+
+fn hash(func: &Function, inst: Inst, defs: Defs) -> u64 {
+    let mut hasher = FixedState::default().build_hasher();
+    func.hash_inst(inst, defs, &mut hasher);
+    hasher.finish()
 }
 
 /// The memory that the barrier `inst` may change: its own class if it is a plain store, and else all.

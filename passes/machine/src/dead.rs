@@ -37,8 +37,7 @@ impl Pass for DeadCode {
             }
         }
         let dead_phis: Vec<_> = func.phis.iter().copied().filter(|&phi| !phis[phi]).collect();
-        // From the last, each debug value is handed on only once.
-        func.insts.keys().rev().filter(|&inst| !insts[inst]).for_each(|inst| editor.remove(inst));
+        func.insts.keys().filter(|&inst| !insts[inst]).for_each(|inst| editor.remove(inst));
         dead_phis.into_iter().for_each(|phi| editor.remove_phi(phi));
     }
 }

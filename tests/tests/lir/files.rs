@@ -69,6 +69,19 @@ fn the_caret_is_under_the_operand() {
     );
 }
 
+/// `count` variables are bound to the parameter, and as many instructions follow.
+fn with_variables(count: usize) -> anyhow::Result<Code> {
+    let debug: String = (0..count).map(|number| format!(".debug v{number} = %x\n")).collect();
+    let source = format!("func f(i64) {{\n entry def %x:i64@rdi\n{debug}{}ret\n}}", "nop\n".repeat(count));
+    generate(&source, &parse(&source, Cpu::V2)?[0], &Target::new(Cpu::V2))
+}
+
+#[test]
+fn variables_have_a_limit() {
+    assert_eq!(with_variables(300).unwrap().variables.len(), 300);
+    assert!(with_variables(6000).unwrap_err().to_string().contains("too many debug values"));
+}
+
 /// Whatever a slip of the pen makes of a file is compiled or refused, and nothing panics.
 #[test]
 fn mistakes_are_errors() {

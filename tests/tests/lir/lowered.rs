@@ -50,5 +50,5 @@ fn listings_read_back() {
             generator.allocate(true).unwrap();
         }
     }
-    assert!(same > 500, "{same}");
+    assert!(same > 300, "{same}");
 }

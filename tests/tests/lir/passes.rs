@@ -74,6 +74,21 @@ fn arithmetic_is_common_where_it_dominates_and_sets_no_wanted_flags() {
 }
 
 #[test]
+fn a_store_is_needless_until_another_may_overlap_it() {
+    for (access, between, stores) in [
+        ("access(class 1)", "add_to.64 [%x], 1 access(class 2)", 1),
+        ("access(class 1)", "add_to.64 [%x], 1 access(class 1)", 2),
+        ("access(8)", "add_to.64 [%x], 1 access(class 2)", 2),
+        ("access(volatile)", "", 2),
+    ] {
+        let text = listing(&format!(
+            "store.64 [%p], %x {access} | {between} | store.64 [%p], %x {access} | ret %x@rax"
+        ));
+        assert_eq!(text.matches("store").count(), stores, "{text}");
+    }
+}
+
+#[test]
 fn dead_code_goes_and_effects_stay() {
     for (body, stays) in [
         ("mov.64 %a, [%p] access(8) | not.64 %b, %a", false),

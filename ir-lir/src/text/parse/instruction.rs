@@ -59,7 +59,7 @@ impl Parser<'_, '_> {
         let (block, func) = (self.block(), &mut self.item.func);
         data.count = u16::try_from(func.operands.len() - first)
             .or_else(|_| fail(token.at, "an instruction has at most 65,535 operands"))?;
-        if func.blocks[block].succs.len() != 0 && !rows[usize::from(opcode)].has(Traits::ENDS) {
+        if !func.blocks[block].succs.is_empty() && !rows[usize::from(opcode)].has(Traits::ENDS) {
             let label = &self.labels[self.targets[self.targets.len() - 1].0];
             let (at, cause) = if label.at > token.at {
                 (label.at, format!("`{}` is no register, and only a terminator takes labels", label.name))

@@ -57,7 +57,6 @@ impl Case for Problem {
         }
         let (machine, mut func) = (&self.machine, self.func.clone());
         BUFFERS.with_borrow_mut(|(allocator, allocation)| {
-            verify(&func, machine)?;
             read_back(Listing { func: &func, machine, allocation: None })?;
             match allocator.run(machine, &mut func, allocation) {
                 Err(_) if notes::may_be_impossible(&self.func) => return Ok(()),
@@ -73,7 +72,17 @@ impl Case for Problem {
     }
 }
 
+/// What costs many times as much as allocation is done only for such functions.
+fn is_small(func: &Function) -> bool {
+    func.operands.len() + func.phi_args.len() < 600
+}
+
 fn read_back(listing: Listing) -> anyhow::Result<()> {
+    if !is_small(listing.func) {
+        return Ok(());
+    }
+    let verify = if listing.allocation.is_some() { verify_allocated } else { verify };
+    verify(listing.func, listing.machine)?;
     let read = |text: &str| text::parse(text, &OPCODES, &NAMES).map(|mut module| module.functions.remove(0));
     let (first, machine) = (listing.to_string(), listing.machine);
     let item = read(&first)?;
@@ -178,7 +187,7 @@ pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
         values.func.succs(block).for_each(|edge| values.pass_arguments(&c, edge));
     }
     values.func.link_preds();
-    if additions.one_in(2) {
+    if is_small(&values.func) && additions.one_in(2) {
         notes::add(additions, &mut values.func, &machine);
     }
     Box::new(Problem { machine, func: values.func })

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 /// Tries a few additions, and keeps those that the verifier allows.
 pub(super) fn add(c: &Choices, func: &mut Function, machine: &Machine) {
     let variables = ["a", "b", "c"].map(|name| func.variable(name));
-    for c in c.parts(if func.insts.len() < 200 { 24 } else { 4 }) {
+    for c in c.parts(24) {
         let (mut changed, inst) = (func.clone(), Inst::from_u32(c.below(func.insts.len()) as u32));
         let registers = func.insts[inst].operands().filter(|&index| func.operands[index].vreg().is_some());
         let (notes, index) = (changed.notes.entry(inst).or_default(), c.any(registers));
@@ -47,6 +47,9 @@ pub(super) fn may_be_impossible(func: &Function) -> bool {
 /// Follows one path through the allocated function, with a fresh number for each value that is made, and
 /// checks that each variable's place holds the number of its value.
 pub(super) fn judge_variables(func: &Function, allocation: &Allocation) -> anyhow::Result<()> {
+    if func.variables.is_empty() {
+        return Ok(());
+    }
     let (mut points, mut addresses) = (Vec::new(), HashMap::new());
     for block in func.blocks.keys() {
         points.push(Point::Block(block));
