@@ -140,11 +140,6 @@ pub fn locate_variables(
             Point::Other => state = State::default(),
             Point::Move(_) => {}
         }
-        tracker.spend(if matches!(point, Point::Block(_) | Point::Edge(_)) {
-            state.size()
-        } else {
-            state.bound.len()
-        })?;
         let second = end.min(start + 1);
         tracker.record(&state, start..second, true);
         match point {
@@ -211,6 +206,8 @@ impl Tracker<'_> {
                         self.copy(&mut state, copy);
                     }
                     self.bind(&mut state, inst);
+                    // The table costs this much later, and a refusal should not wait for that.
+                    self.spend(if round == 0 { state.bound.len() } else { 0 })?;
                     self.destroy(&mut state, inst)?;
                     self.define(&mut state, inst);
                 }
