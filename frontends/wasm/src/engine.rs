@@ -26,22 +26,22 @@ struct Shared {
 }
 
 impl Engine {
-    /// An engine whose back end has `options`. Their pipeline may have only Davit's own passes.
+    /// An engine whose back end has `options`. They may have no pass or instruction of the client's own.
     pub fn new(options: Options) -> Result<Self, Error> {
-        if options.pipeline.has_client_passes() {
-            let cause = "a client's pass could break the sandbox, and needs the unsafe `Engine::with_passes`";
+        if options.has_client_code() {
+            let cause = "a client's pass or instruction could break the sandbox, and needs the unsafe `Engine::with_passes`";
             return Err(Error::Usage(cause.into()));
         }
-        // SAFETY: there is no pass but Davit's own.
+        // SAFETY: there is no pass or instruction but Davit's own.
         unsafe { Self::with_passes(options) }
     }
 
-    /// Like [`Engine::new`], with any passes.
+    /// Like [`Engine::new`], with any passes and instructions.
     ///
     /// # Safety
     ///
-    /// Each pass of the client's must keep the meaning of the code that it is given, with all its traps, and
-    /// whatever it adds must be sound to run.
+    /// Each pass and instruction of the client's must keep the meaning of the code that it replaces, with all
+    /// its traps, and whatever it adds must be sound to run.
     pub unsafe fn with_passes(mut options: Options) -> Result<Self, Error> {
         let mut add = |convention| options.target.add_convention(convention).map_err(jit::Error::from);
         let conventions = [add(Self::convention())?, add(Self::repinning_convention())?];

@@ -44,6 +44,10 @@ struct Program {
 
 impl Program {
     fn new(wasi: Wasi) -> Self {
+        Self::with_memory(wasi, "1")
+    }
+
+    fn with_memory(wasi: Wasi, ty: &str) -> Self {
         let mut world = World::new();
         wasi.define(&mut world.store, &mut world.imports).unwrap();
         let forward = |(name, params)| {
@@ -51,7 +55,9 @@ impl Program {
                 r#"(func (export "{name}") (import "wasi_snapshot_preview1" "{name}") (param {params}) (result i32))"#
             )
         };
-        let instance = world.add(&(CALLS.map(forward).concat() + r#"(memory (export "memory") 1)"#)).unwrap();
+        let instance = world
+            .add(&(CALLS.map(forward).concat() + &format!(r#"(memory (export "memory") {ty})"#)))
+            .unwrap();
         let memory = world.store.export(instance, "memory").and_then(Extern::memory).unwrap();
         Self { world, instance, memory }
     }
@@ -197,4 +203,24 @@ fn exit_ends_the_call_with_its_status() {
         (func (export "_start") (call $exit (i32.const 42)) unreachable)"#,
     );
     assert!(matches!(world.call(instance.unwrap(), "_start", &[]), Err(Error::Exit(42))));
+}
+
+#[test]
+fn long_buffers_work_in_a_private_or_shared_memory() {
+    const LENGTH: usize = 150_001;
+    for ty in ["3", "3 3 shared"] {
+        let out = Captured::default();
+        let mut program = Program::with_memory(Wasi::default().stdin(&b"typed"[..]).stdout(out.clone()), ty);
+        let buffer = [21, LENGTH as u32].map(u32::to_le_bytes);
+        program.world.store.write_memory(program.memory, 0, buffer.as_flattened()).unwrap();
+        assert_eq!(program.call("random_get", &[21, LENGTH as i64]), 0);
+        assert_eq!([program.call("fd_read", &[0, 0, 1, 8]), program.call("fd_write", &[1, 0, 1, 8])], [0, 0]);
+        assert_eq!(program.call("random_get", &[3 * END - 1, 2]), FAULT);
+
+        let mut held = vec![0; LENGTH + 8];
+        program.world.store.read_memory(program.memory, 21, &mut held).unwrap();
+        let (filled, beyond) = held.split_at(LENGTH);
+        assert!(*out.0.borrow() == filled && filled.starts_with(b"typed") && beyond == [0; 8]);
+        assert!(filled.windows(16).all(|bytes| bytes != [0; 16]));
+    }
 }
