@@ -113,6 +113,11 @@ impl FrameTable {
         self.frame_pointer.then_some(RBP).into_iter().chain(self.saved.iter()).zip((8..).step_by(8))
     }
 
+    /// A table with only what it takes to remove the frame: the saved registers and the bytes to pop.
+    pub fn for_epilogue(&self) -> Self {
+        Self { popped: self.popped, saved: self.saved, frame_pointer: self.frame_pointer, ..Self::default() }
+    }
+
     /// The site at `offset`: that of a faulting instruction, or one less than a return address.
     pub fn site(&self, offset: u32) -> Option<&Site> {
         self.sites.binary_search_by_key(&offset, |site| site.offset).ok().map(|index| &self.sites[index])

@@ -10,7 +10,8 @@ use davit_ir_lir::{PReg, RegSet};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Convention {
     /// General registers that hold the first parameters, which must be 64 bits wide, from entry to return.
-    /// A call that passes the caller's own pinned parameter in the same register costs nothing for it.
+    /// A call that passes the caller's own pinned parameter in the same register costs nothing for it, unless
+    /// the convention [`repins`](Self::repins).
     pub pinned: Vec<PReg>,
     /// The registers for further parameters: general ones, then XMM ones.
     pub params: [Vec<PReg>; 2],
@@ -88,7 +89,26 @@ impl Convention {
 
     /// The registers that a call leaves alone.
     pub fn survivors(&self) -> RegSet {
-        if self.repins { self.preserved } else { self.preserved | RegSet::of(&self.pinned) }
+        self.reliable(false)
+    }
+
+    /// The registers in which a caller can keep values across a call. A trap reads the snapshot of a call that
+    /// `is_described` in mid-call, when the callee may have lent its pinned registers to a callee of its own.
+    #[inline]
+    pub(crate) fn reliable(&self, is_described: bool) -> RegSet {
+        let pinned = RegSet::of(&self.pinned);
+        if self.repins || is_described { self.preserved - pinned } else { self.preserved | pinned }
+    }
+
+    /// The pinned registers that hold references in a function with `signature`.
+    #[inline]
+    pub fn pinned_references(&self, signature: &Signature) -> RegSet {
+        self.pinned
+            .iter()
+            .zip(&signature.params)
+            .filter(|pair| *pair.1 == Type::Ref)
+            .map(|pair| *pair.0)
+            .collect()
     }
 
     pub(crate) fn check(&self) -> Result<(), CodegenError> {
@@ -150,7 +170,6 @@ pub enum Passed {
     Pinned(PReg),
     /// In a register.
     Reg(PReg),
-
     /// At this offset above the return address's slot.
     Stack(u32),
 }

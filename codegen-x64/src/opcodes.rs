@@ -268,7 +268,7 @@ pub fn descriptors(cpu: Cpu) -> &'static [Descriptor] {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Test {
     Simple(Cond),
-    /// Floats are ordered and equal, or if false, are not. Only branches and traps can test this.
+    /// Floats are ordered and equal, or if false, are not. Testing this takes two jumps, so `set` and `cmov` cannot.
     FloatEqual(bool),
 }
 

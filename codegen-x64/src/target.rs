@@ -70,6 +70,11 @@ impl Target {
         self.instructions.insert(name.into(), Arc::new(instruction));
     }
 
+    /// Whether an instruction has been [defined](Target::define) for the imports called `name`.
+    pub fn defines(&self, name: &str) -> bool {
+        self.instructions.contains_key(name)
+    }
+
     /// Whether any instruction has been [defined](Target::define).
     pub fn has_own_instructions(&self) -> bool {
         !self.instructions.is_empty()

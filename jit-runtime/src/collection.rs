@@ -1,74 +1,15 @@
-//! What a client's collector needs of an engine: roots, safepoints, and host functions that may collect.
+//! What a client's collector needs of an engine: roots, safepoints, and stopping the world.
 
-use crate::{Error, Func, Jit, Trap, relink};
+use crate::{Jit, relink};
 use davit_frames::{ExitState, Mutator, Stopped};
-use davit_ir_core::{Deopt, RootCell, Signature, Type};
+use davit_ir_core::{Deopt, RootCell};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Of so many stops of the world, one searches all code for what can be freed.
 const STOPS_PER_SEARCH: u32 = 16;
 
-/// A call of a [managed host function](Jit::managed_host_function). Its references are roots.
-pub struct HostCall<'a> {
-    jit: &'a Jit,
-    args: &'a [Cell<u64>],
-    results: &'a [Cell<u64>],
-}
-
-impl HostCall<'_> {
-    /// The engine that made the function.
-    pub fn jit(&self) -> &Jit {
-        self.jit
-    }
-
-    /// Argument number `index` as it is now, extended with zeros.
-    ///
-    /// # Panics
-    ///
-    /// If there is none.
-    #[inline]
-    pub fn arg(&self, index: usize) -> u64 {
-        self.args[index].get()
-    }
-
-    /// Sets result number `index`, which is zero until then.
-    ///
-    /// # Panics
-    ///
-    /// If there is none.
-    #[inline]
-    pub fn set_result(&self, index: usize, bits: u64) {
-        self.results[index].set(bits);
-    }
-}
-
 impl Jit {
-    /// Like [`Jit::host_function`], for a function that may collect while it still needs its arguments or
-    /// has set results: those of type `ref` are roots until it returns. Its calls must be safepoints.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Jit::host_function`].
-    pub unsafe fn managed_host_function(
-        &self,
-        name: &str,
-        signature: Signature,
-        function: impl Fn(&HostCall<'_>) -> Result<(), Trap> + Send + Sync + 'static,
-    ) -> Result<Func, Error> {
-        let types: Box<[Type]> =
-            Type::words(&signature.params).chain(Type::words(&signature.results)).collect();
-        let (jit, params) = (self.clone(), signature.param_words());
-        self.install_host(name, signature, params, move |words| {
-            let words = Cell::from_mut(words).as_slice_of_cells();
-            let (args, results) = words.split_at(params);
-            jit.0.world.id().with_roots(words, &types, || {
-                jit.options().stress.collect.iter().for_each(|collect| collect(&jit));
-                function(&HostCall { jit: &jit, args, results })
-            })
-        })
-    }
-
     /// A cell that holds the reference `bits`, and is a root for as long as it has an owner. Code that
     /// embeds it is one. Call this on a mutator; the cell can then go to a thread that compiles.
     pub fn root(&self, bits: u64) -> RootCell {

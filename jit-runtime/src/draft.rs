@@ -1,7 +1,7 @@
 //! A function that is being built, together with all that it will be linked to.
 
-use crate::{Assumption, Error, ExitHandler, Func, Imports, InlineCache, Jit};
-use davit_ir_core::{Access, FuncId, Hint, IntCond, MemFlags, RefId, RootCell, Signature, Type, Value};
+use crate::{Assumption, Error, ExitHandler, Func, Imports, Jit};
+use davit_ir_core::{FuncId, RefId, RootCell, Signature, Value};
 use davit_ir_ssa::{Builder, Results};
 use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
@@ -76,37 +76,6 @@ impl Draft {
         });
         let flag = self.builder.pointer(self.jit.safepoint_flag());
         self.builder.poll(flag, 0, handler, &[]);
-    }
-
-    /// The `i32` that `cache` holds for the `i32` `key`. If it holds another key, the code that `miss` builds
-    /// runs instead, out of line, and its result is put in the cache.
-    pub fn cached(
-        &mut self,
-        cache: &InlineCache,
-        key: Value,
-        miss: impl FnOnce(&mut Self) -> Value,
-    ) -> Value {
-        self.imports.keep(cache.0.clone());
-        let b = &mut self.builder;
-        let (address, half) = (b.pointer(cache.0.as_ptr() as usize), b.iconst(Type::I32, 32));
-        let access = Access::of(Type::I64).with(MemFlags::VOLATILE);
-        let (result, done, word) =
-            (b.variable(Type::I32), b.block(), b.load_with(Type::I64, access, address, 0));
-        let (known, high) = (b.trunc(Type::I32, word), b.ushr(word, half));
-        let (hit, value) = (b.icmp(IntCond::Eq, known, key), b.trunc(Type::I32, high));
-        b.set(result, value);
-        b.jump_when(hit, true, done, Hint::Likely);
-
-        let value = miss(self);
-        let b = &mut self.builder;
-        b.set(result, value);
-        let (low, high) = (b.zext(Type::I64, key), b.zext(Type::I64, value));
-        let high = b.shl(high, half);
-        let word = b.or(high, low);
-        b.store_with(access, address, 0, word);
-        b.jump(done);
-        b.switch_to(done);
-        b.get(result)
     }
 
     /// What the code will be linked to, for what the other methods do not cover.

@@ -5,11 +5,11 @@ use crate::sources::Alone;
 use crate::stubs::{Service, Stubs};
 use crate::timing::{Step, Times};
 use crate::worker::{Recipe, Worker};
-use crate::{Error, Func, Imports, Module, Options, Scalars, Threads, Trap, parallel, relink, typed};
+use crate::{Error, Func, Imports, Module, Options, Threads, parallel, relink};
 use davit_codegen_x64::{Cpu, Target};
-use davit_frames::{HostFunction, World};
+use davit_frames::World;
 use davit_heap::Heap;
-use davit_ir_core::{CallConv, Linkage, Signature};
+use davit_ir_core::{FuncId, Linkage};
 use davit_ir_ssa::{Builder, Source};
 use davit_pass_stress::HookCalls;
 use std::sync::atomic::AtomicU32;
@@ -114,64 +114,22 @@ impl Jit {
         self.compile_module_with(source, &Imports::new())
     }
 
-    /// Like [`Jit::compile_module`]. Every import that `source` declares is taken from `imports`.
+    /// Like [`Jit::compile_module`]. Every import that `source` declares is taken from `imports`, except that
+    /// one which the target [defines](Target::define) is needed only if the code still refers to it.
     pub fn compile_module_with(&self, source: &dyn Source, imports: &Imports) -> Result<Module, Error> {
         let decls = source.declarations();
         let with = |linkage| decls.functions.keys().filter(move |&id| decls.functions[id].linkage == linkage);
-        let bindings = imports.bind(self, decls, with(Linkage::Import))?;
+        let is_instruction = |id: &FuncId| self.target().defines(&decls.functions[*id].name);
+        let mut bindings =
+            imports.bind(self, decls, with(Linkage::Import).filter(|id| !is_instruction(id)))?;
         let compiled = parallel::compile(&self.0.recipe, source, with(Linkage::Local).collect())?;
+        if self.target().has_own_instructions() {
+            let callees = compiled.iter().flat_map(Compiled::callees);
+            let called =
+                callees.filter(|id| decls.functions[*id].linkage == Linkage::Import && is_instruction(id));
+            imports.bind_more(self, decls, called, &mut bindings)?;
+        }
         self.link(source, compiled, bindings)
-    }
-
-    /// Makes `function` callable from compiled code with `signature`, in any convention.
-    ///
-    /// It is given one word for each parameter or each result, whichever are more. It finds the
-    /// arguments there, extended with zeros, and leaves its results there. If it fails or panics, the
-    /// compiled frames are abandoned, and the trap or panic goes on from the call that entered them.
-    /// It may call compiled code in turn. The words are not roots: see [`Jit::managed_host_function`].
-    ///
-    /// # Safety
-    ///
-    /// The results must be fit for whatever its callers do with them, and it must use no more stack than
-    /// [`Options::host_headroom`] unless it knows that there is more.
-    pub unsafe fn host_function(
-        &self,
-        name: &str,
-        signature: Signature,
-        function: impl Fn(&mut [u64]) -> Result<(), Trap> + Send + Sync + 'static,
-    ) -> Result<Func, Error> {
-        self.install_host(name, signature, 0, function)
-    }
-
-    /// A host function whose results start at the word `first_result`.
-    pub(crate) fn install_host(
-        &self,
-        name: &str,
-        signature: Signature,
-        first_result: usize,
-        function: impl Fn(&mut [u64]) -> Result<(), Trap> + Send + Sync + 'static,
-    ) -> Result<Func, Error> {
-        let words = signature.param_words().max(first_result + signature.result_words());
-        let host = Arc::new(HostFunction::new(words, self.options().host_headroom, function));
-        let (stub, decls) = self.0.stubs.host(name, signature, first_result, &host)?;
-        let bindings = Bindings { kept: vec![host], ..Bindings::default() };
-        Ok(Func { unit: link::unit(self, &decls, vec![stub], bindings)?, index: 0 })
-    }
-
-    /// Like [`Jit::host_function`], with the signature taken from the closure's types.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Jit::host_function`].
-    pub unsafe fn typed_host_function<P: Scalars, R: Scalars>(
-        &self,
-        name: &str,
-        conv: CallConv,
-        function: impl Fn(P) -> Result<R, Trap> + Send + Sync + 'static,
-    ) -> Result<Func, Error> {
-        let untyped = move |words: &mut [u64]| function(P::load(words)).map(|results| results.store(words));
-        // SAFETY: the contract is the caller's.
-        unsafe { self.host_function(name, typed::signature::<P, R>(conv), untyped) }
     }
 
     /// The time spent so far in each stage, in order and summed over threads: `build`, `lower`, `allocate`,

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering;
 
 type Handler = dyn Fn(&Exit<'_>) -> Result<Vec<u64>, Trap> + Send + Sync;
 
-/// Does the rest of a call that has taken an exit, and gives its results, one word each.
+/// Does the rest of a call that has taken an exit, and gives its results: one word each, and two for a `v128`.
 ///
 /// It may allocate, collect, call compiled code, fail and panic, as a host function may.
 #[derive(Clone)]

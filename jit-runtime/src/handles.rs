@@ -134,7 +134,7 @@ impl Func {
     /// be a function of the stated signature, which stays alive until this call ends or is
     /// [retired](Func::retire).
     pub unsafe fn call(&self, values: &mut [u64]) -> Result<(), Trap> {
-        let (needed, given) = (stubs::words(self.signature()), values.len());
+        let (needed, given) = (stubs::words(self.signature(), 0), values.len());
         if given < needed {
             let name = self.name();
             return Err(Trap::host(format!("calling `{name}` takes {needed} words, but {given} are given")));

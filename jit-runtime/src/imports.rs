@@ -7,7 +7,7 @@ use davit_frames::Retired;
 use davit_heap::Held;
 use davit_ir_core::{Declarations, FuncId, IrError, Signature};
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// Which import something is supplied for. An id takes precedence over a name.
@@ -133,23 +133,33 @@ impl Imports {
         ids: impl Iterator<Item = FuncId>,
     ) -> Result<Bindings, Error> {
         let mut bindings = Bindings {
-            addresses: ids.map(|id| (id, 0)).collect(),
             funcs: self.kept_funcs.values().cloned().collect(),
             kept: self.kept.values().cloned().collect(),
             assumptions: self.assumptions.values().cloned().collect(),
             handler: self.handler.clone(),
             ..Bindings::default()
         };
-        bindings.addresses.sort_unstable();
-        bindings.addresses.dedup();
-        for (id, address) in &mut bindings.addresses {
-            *address = match self.resolve(jit, decls, *id)? {
+        self.bind_more(jit, decls, ids, &mut bindings).map(|()| bindings)
+    }
+
+    /// Likewise, for `ids` that `bindings` does not have yet.
+    pub(crate) fn bind_more(
+        &self,
+        jit: &Jit,
+        decls: &Declarations,
+        ids: impl Iterator<Item = FuncId>,
+        bindings: &mut Bindings,
+    ) -> Result<(), Error> {
+        for id in ids.collect::<BTreeSet<_>>() {
+            let address = match self.resolve(jit, decls, id)? {
                 Import::Address(address) => address,
                 Import::Func(func) => bindings.funcs.push_mut(func).address(),
                 Import::Safepoint => jit.0.stubs.safepoint(&jit.0.heap, &jit.0.world, jit.options())?,
             };
+            bindings.addresses.push((id, address));
         }
-        Ok(bindings)
+        bindings.addresses.sort_unstable();
+        Ok(())
     }
 
     fn resolve(&self, jit: &Jit, decls: &Declarations, id: FuncId) -> Result<Import, Error> {

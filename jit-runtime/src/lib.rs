@@ -28,7 +28,9 @@ mod engine;
 mod error;
 mod exits;
 mod handles;
+mod host;
 mod imports;
+mod inline_cache;
 mod link;
 mod machine_ir;
 mod options;
@@ -45,17 +47,18 @@ mod unit;
 mod worker;
 
 pub use background::Pending;
-pub use collection::HostCall;
 pub use continuations::{Continuation, ContinuationDraft};
 pub use draft::Draft;
 pub use engine::Jit;
 pub use error::Error;
 pub use exits::{Exit, ExitHandler, ExitSite};
 pub use handles::{Func, Module};
+pub use host::HostCall;
 pub use imports::{ImportKey, Imports};
+pub use inline_cache::InlineCache;
 pub use options::{Observer, OnAbandoned, OptLevel, Options, Stage, Threads};
 pub use pipeline::*;
-pub use replaceable::{CallCache, InlineCache, Replaceable};
+pub use replaceable::{CallCache, Replaceable};
 pub use sources::FunctionList;
 pub use stress::{Collect, Stress};
 pub use typed::{Scalar, Scalars, TypedFunc};
@@ -91,6 +94,8 @@ mod manual {
     struct Collection;
     #[doc = include_str!("../../docs/instructions.md")]
     struct Instructions;
+    #[doc = include_str!("../../docs/passes.md")]
+    struct Passes;
     #[doc = include_str!("../../docs/c-interop.md")]
     struct CInterop;
 }

@@ -5,6 +5,7 @@ use davit_ir_core::IrError;
 use davit_ir_lir as lir;
 use davit_ir_ssa::{Body, Pass, Source};
 use passes::*;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Davit's own passes, for a pipeline of one's own.
@@ -136,9 +137,7 @@ impl Pipeline {
         levels: &'static [OptLevel],
         make: impl Fn() -> P + Send + Sync + 'static,
     ) -> Result<(), Error> {
-        let places = self.places();
-        let index = places.iter().position(|&name| name == place);
-        self.insert(index.ok_or_else(|| unknown(place, places))?, Row::new(levels, make))
+        self.insert(self.extent(place)?.start, Row::new(levels, make))
     }
 
     /// Adds a pass that runs at `levels`, just after the last pass or stage called `place`.
@@ -148,9 +147,7 @@ impl Pipeline {
         levels: &'static [OptLevel],
         make: impl Fn() -> P + Send + Sync + 'static,
     ) -> Result<(), Error> {
-        let places = self.places();
-        let index = places.iter().rposition(|&name| name == place);
-        self.insert(index.ok_or_else(|| unknown(place, places))? + 1, Row::new(levels, make))
+        self.insert(self.extent(place)?.end, Row::new(levels, make))
     }
 
     /// Whether any pass was added by the client. Such a pass can remove any check, so a front end with a safe
@@ -180,11 +177,14 @@ impl Pipeline {
         self.rows.partition_point(|row| !row.is_lir)
     }
 
-    /// The names of all the rows, among those of the stages.
-    fn places(&self) -> Vec<&'static str> {
+    /// From the first to the last of the places called `place`. The places are the rows among the stages.
+    fn extent(&self, place: &str) -> Result<Range<usize>, Error> {
         let names: Vec<_> = self.rows.iter().map(|row| row.name).collect();
         let (ssa, lir) = names.split_at(self.first_lir());
-        [&["build"], ssa, &["lower"], lir, &["allocate"]].concat()
+        let places = [&["build"], ssa, &["lower"], lir, &["allocate"]].concat();
+        let is_it = |&name: &&str| name == place;
+        let ends = places.iter().position(is_it).zip(places.iter().rposition(is_it));
+        ends.map(|(first, last)| first..last + 1).ok_or_else(|| unknown(place, places))
     }
 
     /// Puts `row` at `index` of the places.
@@ -255,8 +255,3 @@ impl<P: Pass> Pass for Cleanup<P> {
         }
     }
 }
-
-/// Runs the manual's example.
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/passes.md")]
-struct Manual;

@@ -1,4 +1,4 @@
-//! Functions that can be replaced, and caches that can be refilled, while other threads use them.
+//! Functions that can be replaced, always or for one key, while other threads call them.
 
 use crate::link::{self, Bindings, Compiled};
 use crate::relink::{Link, Socket};
@@ -9,7 +9,7 @@ use davit_codegen_x64::bridge::{Key, switchboard};
 use davit_ir_core::Declarations;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The word that a switchboard reads.
 pub(crate) struct Switch {
@@ -145,42 +145,5 @@ impl Jit {
     /// a general register.
     pub fn call_cache(&self, miss: &Func, key: usize) -> Result<CallCache, Error> {
         Switchboard::new(self, miss, Some(key)).map(CallCache)
-    }
-}
-
-/// An inline cache for a number: a 32-bit key, such as a shape, with a 32-bit value, such as an offset.
-/// Both are in one word, so every thread sees them change together. Clones are the same cache.
-#[derive(Clone, Debug)]
-pub struct InlineCache(pub(crate) Arc<AtomicU64>);
-
-impl Default for InlineCache {
-    fn default() -> Self {
-        Self(Arc::new(AtomicU64::new(Self::EMPTY.into())))
-    }
-}
-
-impl InlineCache {
-    /// The key of an empty cache, which must never be looked up.
-    pub const EMPTY: u32 = u32::MAX;
-
-    /// An empty cache.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// The key and the value, unless it is empty.
-    pub fn get(&self) -> Option<(u32, u32)> {
-        let word = self.0.load(Ordering::Acquire);
-        (word as u32 != Self::EMPTY).then_some((word as u32, (word >> 32) as u32))
-    }
-
-    /// Fills it, for every lookup that starts after this, on any thread.
-    pub fn set(&self, key: u32, value: u32) {
-        self.0.store(u64::from(value) << 32 | u64::from(key), Ordering::SeqCst);
-    }
-
-    /// Empties it.
-    pub fn clear(&self) {
-        self.set(Self::EMPTY, 0);
     }
 }

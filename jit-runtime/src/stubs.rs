@@ -17,9 +17,10 @@ use davit_ir_ssa::Builder;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-/// The length of the array for a call with `signature`.
-pub(crate) fn words(signature: &Signature) -> usize {
-    signature.param_words().max(signature.result_words())
+/// The length of the array for a call with `signature`, whose results start at the word `first_result`.
+#[inline]
+pub(crate) fn words(signature: &Signature, first_result: usize) -> usize {
+    signature.param_words().max(first_result + signature.result_words())
 }
 
 /// Compiles adapters, and keeps one trampoline for each signature.
@@ -92,7 +93,7 @@ impl Stubs {
         options: &Options,
         function: impl Fn(&mut [u64]) -> Result<(), Trap> + Send + Sync + 'static,
     ) -> Result<Service, Error> {
-        let host = Box::new(HostFunction::new(words(&signature), options.host_headroom, function));
+        let host = Box::new(HostFunction::new(words(&signature, 0), options.host_headroom, function));
         let (stub, _) = self.host("service", signature, 0, &host)?;
         Ok(Service {
             image: Image::new(heap, &self.listeners, vec![stub], &Bindings::default())?,
@@ -135,7 +136,7 @@ impl Stubs {
     ) -> Result<(Compiled, Arc<Declarations>), Error> {
         let mut b = Builder::new(name, signature.clone());
         let mut args: Vec<_> = (0..signature.params.len()).map(|index| b.param(index)).collect();
-        let words = signature.param_words().max(first_result + signature.result_words());
+        let words = words(&signature, first_result);
         args.resize(args.len() + words - signature.param_words(), b.iconst(Type::I64, 0));
         let array = b.stack_slot(8 * words.max(1) as u32, 8);
         store_words(&mut b, array, &args);

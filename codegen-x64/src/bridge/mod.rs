@@ -13,6 +13,3 @@ mod transfer;
 pub use pattern::{Pattern, Resumed, ResumedFrame, ResumedObject};
 pub use switchboard::{Key, switchboard};
 pub use transfer::{Departure, continuation_convention};
-
-/// A jump whose distance is still to be filled in.
-pub(crate) const JUMP: [u8; 5] = [0xe9, 0, 0, 0, 0];

@@ -34,7 +34,7 @@ pub fn switchboard(cpu: Cpu, word: usize, key: Option<Key>) -> Code {
     asm.unary(Form::JmpRm, 8, Rm::at(PROBE, 0));
     if key.is_some() {
         asm.bind(missed);
-        asm.data(&super::JUMP);
+        asm.jump_out();
     }
     asm.finish(&mut code.bytes);
     code.text_len = code.bytes.len() as u32;

@@ -8,16 +8,13 @@
 //! its own layout back, so there the bridge keeps the saved registers, calls, and converts the results.
 //! That happens at most once in a call, since each later bridge starts from a continuation.
 
-use super::JUMP;
+use crate::emit::STRIDE;
 use crate::encode::{Assembler, Form, Rm};
 use crate::registers::{FLOAT, PROBE, RAX, RSP, SCRATCH};
 use crate::tables::{DecodedSnapshot, Item};
 use crate::{Code, Convention, Cpu, FrameTable, Passed, Places, Reloc, RelocKind, Symbol};
 use davit_ir_core::{FuncId, RefId, Signature, Type};
 use davit_ir_lir::PReg;
-
-/// The step between probes: under a page.
-const STRIDE: usize = 4032;
 
 /// The convention of the continuations of a function in `convention`, and so of theirs.
 pub fn continuation_convention(convention: &Convention) -> Convention {
@@ -64,15 +61,9 @@ impl Departure<'_> {
             self.convention.places(self.signature),
             continuation_convention(self.convention).places(signature),
         );
-        let FrameTable { popped, saved, frame_pointer, .. } = *self.frames;
         let exit_depth = self.frames.managed.as_ref().map_or(0, |tables| tables.exit_depth);
-        let frames = FrameTable {
-            steps: vec![(0, exit_depth)],
-            popped,
-            saved,
-            frame_pointer,
-            ..FrameTable::default()
-        };
+        let frames = FrameTable { steps: vec![(0, exit_depth)], ..self.frames.for_epilogue() };
+        let popped = frames.popped;
         let mut out = Writer {
             asm: Assembler::new(self.cpu),
             code: Code { align: 16, frames, ..Code::default() },
@@ -117,7 +108,7 @@ impl Departure<'_> {
         out.deliver(&moves);
         if jumps {
             out.set_depth(-new_top);
-            out.asm.data(&JUMP);
+            out.asm.jump_out();
             out.refer_to(callee);
             out.code.unsettled.extend((new_top != 0).then_some(delivery..out.asm.offset()));
         } else {
@@ -128,7 +119,7 @@ impl Departure<'_> {
             self.convert_results(&mut out, (&theirs, new_top), (&ours, pointer_slot));
             out.restore_saved();
             out.set_depth(0);
-            out.asm.plain(if popped == 0 { Form::Ret } else { Form::RetPop }, 8, popped.into());
+            out.asm.ret(popped);
         }
         out.asm.finish(&mut out.code.bytes);
         Code { text_len: out.code.bytes.len() as u32, ..out.code }
@@ -179,7 +170,7 @@ impl Writer {
     fn stage(&mut self, moves: &[(&Item, To)], new_top: i32, cell: &dyn Fn(RefId) -> usize) {
         let before = self.depth;
         self.set_depth(before.max(-new_top) + moves.iter().map(|entry| width(entry.0)).sum::<i32>());
-        for depth in (before..self.depth).step_by(STRIDE).skip(1).chain([self.depth]) {
+        for depth in (before..self.depth).step_by(STRIDE as usize).skip(1).chain([self.depth]) {
             self.asm.binary(Form::Test, 4, RAX, self.at(-depth));
         }
         for (offset, item, _) in staged(moves) {

@@ -68,6 +68,7 @@ impl Emission {
 
     /// Calls the address in the general register of this `number`, with the stack map and snapshot of the IR's
     /// call. The instruction must say that it [calls](super::Instruction::calls).
+    #[allow(clippy::useless_conversion, reason = "`dynasm!` converts every register number")]
     pub fn call(&mut self, number: u8) {
         dynasm!(self.asm; .arch x64; call Rq(number));
         self.events.push((self.asm.offset().0, Event::Call));

@@ -2,7 +2,8 @@
 //!
 //! In the IR, one is a call of an import: that gives it a signature, effects, a snapshot and a meaning in the
 //! interpreter. [`Target::define`](crate::Target::define) then gives the import's name an [`Instruction`], and
-//! its code takes the place of the call. On a target without the definition, the import is called.
+//! its code takes the place of the call. On a target without the definition, the import is called, as
+//! it is by any other kind of call.
 //!
 //! ```
 //! use davit_codegen_x64::custom::{Def, Instruction, Use, dynasmrt};

@@ -4,6 +4,7 @@ use super::Emitter;
 use crate::Site;
 use crate::custom::{Emission, Event, Found};
 use crate::encode::Rm;
+use crate::lower::Input;
 use crate::opcodes::Op;
 use davit_ir_core::SourcePos;
 use davit_ir_lir::{Inst, InstData, Place, VReg};
@@ -17,17 +18,16 @@ impl Emitter<'_> {
         };
         let custom = &self.lowered.customs[number.payload as usize];
         let register = |index: usize| operands[index].reg().0 % 16;
-        let inputs =
-            custom.inputs.iter().map(|&input| match input.map(|index| (index, operands[index].place())) {
-                Err(bits) => Found::Constant(bits),
-                Ok((index, Place::Constant)) => {
-                    Found::Constant(self.constant(VReg::from_u32(operands[index].payload)))
-                }
-                Ok((index, _)) => match self.rm(&operands[index..]).0 {
-                    Rm::Mem { displacement, .. } => Found::Stack(displacement),
-                    _ => Found::Register(register(index)),
-                },
-            });
+        let inputs = custom.inputs.iter().map(|&input| match input {
+            Input::Constant(bits) => Found::Constant(bits),
+            Input::Operand(index) if operands[index].place() == Place::Constant => {
+                Found::Constant(self.constant(VReg::from_u32(operands[index].payload)))
+            }
+            Input::Operand(index) => match self.rm(&operands[index..]).0 {
+                Rm::Mem { displacement, .. } => Found::Stack(displacement),
+                _ => Found::Register(register(index)),
+            },
+        });
         let mut emission = Emission {
             asm: VecAssembler::new(0),
             inputs: inputs.collect(),

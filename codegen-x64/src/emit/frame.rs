@@ -5,17 +5,15 @@
 //! frame below the stack pointer instead, in the 128 bytes that the System V ABI keeps signals out of.
 
 use super::Emitter;
-use crate::RelocKind;
-use crate::bridge::JUMP;
 use crate::encode::{Cond, Form, Rm};
 use crate::lower::Lowered;
-use crate::opcodes::{INCOMING, OUTGOING, TAIL_ARGUMENTS};
-use crate::registers::{PROBE, RAX, RBP, RSP, SCRATCH};
-use davit_ir_lir::{Allocation, Operand, OperandKind, PReg, RegClass, RegSet};
+use crate::opcodes::{INCOMING, OUTGOING};
+use crate::registers::{PROBE, RAX, RBP, RSP};
+use davit_ir_lir::{Allocation, PReg, RegSet};
 
 const RED_ZONE: u32 = 128;
 /// The step between stack probes: under the smallest guard, a page, and spread over the cache's sets.
-const STRIDE: u32 = 4096 - 64;
+pub(crate) const STRIDE: u32 = 4096 - 64;
 /// Leaves room for any displacement that lowering adds to a slot.
 const LARGEST: u64 = (1 << 30) + (1 << 28);
 
@@ -108,56 +106,12 @@ impl Emitter<'_> {
         self.epilogue = Some(label);
         self.leave(|emitter| {
             emitter.tear_down();
-            emitter.ret();
+            emitter.b.asm.ret(emitter.lowered.popped);
         });
-    }
-
-    /// Jumps to the callee. Its stack arguments, with the return address below them, replace ours.
-    pub fn tail_call(&mut self, operands: &[Operand]) {
-        let (bytes, popped) = (operands[1].payload, operands[2].payload);
-        self.leave(|emitter| {
-            let (start, has_arguments) = (emitter.b.asm.mark(), bytes != 0 || emitter.lowered.popped != 0);
-            if !has_arguments {
-                emitter.tear_down();
-            } else {
-                emitter.replace_arguments(bytes, emitter.depth + emitter.lowered.popped - popped);
-            }
-            if operands[0].kind == OperandKind::Symbol {
-                emitter.b.asm.data(&JUMP);
-                emitter.relocate(4, RelocKind::Call, operands[0]);
-            } else {
-                emitter.b.asm.unary(Form::JmpRm, 8, operands[0].reg());
-            }
-            emitter.b.unsettled.extend(has_arguments.then_some([start, emitter.b.asm.mark()]));
-        });
-    }
-
-    /// Restores the saved registers, and moves the stack pointer up by `top`, to where it moves the return
-    /// address and the `bytes` of arguments. The copy goes downwards, since it may overlap its source.
-    fn replace_arguments(&mut self, bytes: u32, top: u32) {
-        let (depth, at) = (self.depth, |offset: u32| Rm::at(RSP, offset as i32));
-        for (reg, distance) in self.code.frames.saved_registers() {
-            self.load(RegClass::Int, 8, reg, at(depth - distance));
-        }
-        let mut copy = |size, from, to| {
-            self.load(RegClass::Float, size, SCRATCH, at(from));
-            self.store(RegClass::Float, size, at(to), SCRATCH);
-        };
-        let is_covered = top < depth;
-        if is_covered {
-            copy(8, depth, 0);
-        }
-        // Words are read as they were written, so that each can be forwarded from its store.
-        (0..bytes).step_by(8).rev().for_each(|offset| copy(8, TAIL_ARGUMENTS + offset, top + 8 + offset));
-        if top != depth {
-            copy(8, if is_covered { 0 } else { depth }, top);
-        }
-        self.b.asm.with_imm(Form::AddImm, 8, RSP, top as i32);
-        self.set_depth(0);
     }
 
     /// Emits `code`, which leaves the function. Nothing in it faults or calls, so only a debugger needs its steps.
-    fn leave(&mut self, code: impl FnOnce(&mut Self)) {
+    pub fn leave(&mut self, code: impl FnOnce(&mut Self)) {
         let (depth, steps) = (self.depth, self.b.steps.len());
         code(self);
         if !self.lowered.debug_info {
@@ -167,7 +121,7 @@ impl Emitter<'_> {
         self.set_depth(depth);
     }
 
-    fn tear_down(&mut self) {
+    pub fn tear_down(&mut self) {
         self.reserve(-(self.b.frame.reserved as i32));
         let saved = self.b.frame.saved;
         for reg in (0..16)
@@ -178,12 +132,6 @@ impl Emitter<'_> {
         {
             self.pop(reg);
         }
-    }
-
-    fn ret(&mut self) {
-        // The limit on parameters keeps this within the instruction's 16 bits.
-        let popped = self.lowered.popped;
-        self.b.asm.plain(if popped == 0 { Form::Ret } else { Form::RetPop }, 8, popped.into());
     }
 
     /// Moves the stack pointer down by `bytes`.

@@ -2,9 +2,8 @@
 
 use super::Emitter;
 use crate::encode::{Cond, Form, Rm};
-use crate::opcodes::{FMA_F32, FMA_F64, MEMMOVE, MEMSET, OPS, Op, Pattern, Test};
-use crate::{Cpu, Reloc, RelocKind, Site, Symbol};
-use davit_ir_core::{FuncId, SourcePos};
+use crate::opcodes::{OPS, Op, Pattern, Test};
+use crate::{Cpu, RelocKind};
 use davit_ir_lir::*;
 
 #[inline]
@@ -249,55 +248,5 @@ impl Emitter<'_> {
             },
         }
         self.zero_flag = Some((def, size, self.b.asm.mark()));
-    }
-
-    fn call(&mut self, op: Op, inst: Inst, data: &InstData, operands: &[Operand]) {
-        let callee = (operands[0].kind != OperandKind::Symbol).then(|| self.rm(operands).0);
-        self.call_instruction(callee.ok_or(operands[0]), data);
-        if op == Op::CallSafepoint {
-            let lent: RegSet = self
-                .lowered
-                .pinned
-                .iter()
-                .enumerate()
-                .filter(|entry| data.variant >> entry.0 & 1 != 0)
-                .map(|entry| entry.1)
-                .collect();
-            self.stack_map(inst, self.lowered.pinned_refs - lent, &[]);
-        }
-        if !self.lowered.snapshots.is_empty() {
-            self.describe_call(inst, &[]);
-        }
-        let popped = operands[1].payload;
-        self.set_depth(self.depth - popped);
-        self.reserve(popped as i32);
-    }
-
-    /// Calls through a register or memory, or else a symbol.
-    pub fn call_instruction(&mut self, callee: Result<Rm, Operand>, data: &InstData) {
-        match callee {
-            Ok(pointer) => self.b.asm.unary(Form::CallRm, 8, pointer),
-            Err(symbol) => {
-                self.b.asm.call();
-                self.relocate(4, RelocKind::Call, symbol);
-            }
-        }
-        self.code.frames.sites.push(Site {
-            offset: self.b.asm.offset() - 1,
-            position: SourcePos(data.origin),
-            trap: None,
-        });
-    }
-
-    /// Records that the last `bytes` bytes are to hold the address of `symbol`.
-    pub fn relocate(&mut self, bytes: u32, kind: RelocKind, symbol: Operand) {
-        let symbol = match symbol.payload {
-            MEMMOVE => Symbol::MemMove,
-            MEMSET => Symbol::MemSet,
-            FMA_F32 => Symbol::FmaF32,
-            FMA_F64 => Symbol::FmaF64,
-            number => Symbol::Function(FuncId::from_u32(number)),
-        };
-        self.code.relocs.push(Reloc { offset: self.b.asm.offset() - bytes, kind, symbol });
     }
 }

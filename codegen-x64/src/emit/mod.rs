@@ -7,6 +7,7 @@
 mod atomic;
 mod blocks;
 mod by_hand;
+mod call;
 mod custom;
 mod exits;
 mod frame;
@@ -22,6 +23,7 @@ use crate::{Code, Cpu, Site};
 use davit_ir_core::{SourcePos, TrapCode};
 use davit_ir_lir::*;
 use frame::Frame;
+pub(crate) use frame::STRIDE;
 use indexmap::IndexMap;
 
 pub(crate) struct Buffers {

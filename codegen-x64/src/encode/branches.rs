@@ -4,7 +4,7 @@
 //! are within reach under the present sizes, which can only bring others closer. Padding counts as its
 //! greatest size until the last sweep.
 
-use super::Assembler;
+use super::{Assembler, Form};
 use cranelift_entity::{PrimaryMap, entity_impl};
 
 /// A place in the code that can be named before it is known.
@@ -195,6 +195,17 @@ impl Assembler {
     /// A call whose distance is left as zeros, in the last four bytes.
     pub fn call(&mut self) {
         self.data(&[0xe8, 0, 0, 0, 0]);
+    }
+
+    /// Likewise a jump.
+    pub fn jump_out(&mut self) {
+        self.data(&[0xe9, 0, 0, 0, 0]);
+    }
+
+    /// Returns, and pops `bytes` of arguments. The limit on parameters keeps that within the instruction's 16 bits.
+    #[inline]
+    pub fn ret(&mut self, bytes: u32) {
+        self.plain(if bytes == 0 { Form::Ret } else { Form::RetPop }, 8, bytes.into());
     }
 
     /// Pads with no-operations to a multiple of `align`, unless that takes over `most` bytes.

@@ -2,13 +2,16 @@
 
 mod branches;
 mod forms;
+mod template;
 
 use crate::Cpu;
 use crate::registers::{RAX, RBP, RSP};
 pub use branches::{Cond, Label, Layout, Mark};
 use davit_ir_lir::PReg;
-pub use forms::{Form, Operands};
-use forms::{Template, Templates};
+pub use forms::Form;
+use forms::Templates;
+pub use template::Operands;
+use template::Template;
 
 /// A register or memory operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

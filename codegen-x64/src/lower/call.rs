@@ -1,14 +1,13 @@
-//! Lowers the entry, calls and returns, by the rules of their conventions.
+//! Lowers ordinary calls, by the rules of their conventions.
 
 use super::Lower;
-use super::operands::size;
+use super::passing::{convention_of, stack};
+use crate::Convention;
 use crate::convention::{Assigner, Passed};
-use crate::opcodes::{ALWAYS, INCOMING, OUTGOING, Op};
-use crate::registers::{FLOAT, GENERAL, NAMES, RAX, RBP};
-use crate::{Convention, Target};
+use crate::opcodes::{ALWAYS, OUTGOING, Op};
 use cranelift_entity::EntityRef;
-use davit_ir_core::{CallConv, CallFlags, Linkage, Node, Opcode, Signature, Type, Value};
-use davit_ir_lir::{Address, Machine, Operand, OperandKind, PReg, RegSet, Role, VReg};
+use davit_ir_core::{CallConv, CallFlags, Linkage, Node, Opcode, Type, Value};
+use davit_ir_lir::{Address, Operand, OperandKind, Role};
 use smallvec::SmallVec;
 
 /// The stack that `memmove`, `memset` and `fma` may use.
@@ -24,176 +23,7 @@ pub(super) struct Callee<'a> {
     pub variadic: bool,
 }
 
-/// The convention of `signature`, if the two suit each other and the target.
-pub(super) fn convention_of<'a>(
-    target: &'a Target,
-    signature: &Signature,
-) -> Result<&'a Convention, &'static str> {
-    let convention =
-        target.convention(signature.conv).ok_or("the target has no calling convention with this number")?;
-    let pinned = signature.params.get(..convention.pinned.len());
-    if !pinned.is_some_and(|types| types.iter().all(|ty| ty.bytes() == 8 && !ty.is_float())) {
-        return Err(
-            "the convention's pinned registers need as many leading parameters of type i64, ptr or ref",
-        );
-    }
-    if target.frame_pointers
-        && [&convention.pinned, &convention.params[0], &convention.results[0]]
-            .iter()
-            .any(|regs| regs.contains(&RBP))
-    {
-        return Err("the convention uses rbp, which holds the frame pointer");
-    }
-    Ok(convention)
-}
-
-pub(crate) fn machine(target: &Target, convention: &Convention) -> Machine {
-    let frame_pointer = if target.frame_pointers { RBP.into() } else { RegSet::EMPTY };
-    let general = GENERAL - RegSet::of(&convention.pinned) - frame_pointer;
-    Machine { names: &NAMES, allocatable: [general, FLOAT], callee_saved: convention.preserved & general }
-}
-
-pub(super) fn stack(slot: u32, offset: u32) -> Address {
-    Address::at(Operand::new(OperandKind::Slot, slot), offset as i32)
-}
-
 impl Lower<'_> {
-    pub fn entry(&mut self) {
-        let (signature, convention) = (self.func.signature(), self.convention);
-        let (mut places, hidden) = Assigner::params(convention, &signature.results);
-        self.out.lir.origin = 0;
-        let mut incoming = SmallVec::<[_; 8]>::new();
-        incoming.extend(
-            hidden.map(Passed::Reg).zip(self.result_pointer).map(|(place, vreg)| (place, Type::Ptr, vreg)),
-        );
-        for (index, &ty) in signature.params.iter().enumerate() {
-            let place = places.next(ty);
-            if let Some(vreg) = self.info[index].vreg.expand() {
-                incoming.push((place, ty, vreg));
-            }
-        }
-        self.out.popped = if convention.callee_pops { places.stack_bytes() } else { 0 };
-        let defs = self.landing_registers(convention, &incoming);
-        defs.iter()
-            .fold(self.op(Op::Entry, 0), |entry, &def| {
-                entry.operand_as(Role::DEF.fixed(def.0), Operand::virt(def.1))
-            })
-            .finish();
-        self.receive(&incoming, &defs, |offset| stack(INCOMING, offset));
-        for &slot in &self.func.traced_slots {
-            for offset in (0..self.func.slots[slot].size).step_by(8) {
-                self.op(Op::Store, 8).address(stack(slot.as_u32(), offset)).imm(0).finish();
-            }
-        }
-    }
-
-    /// For those of `values` that arrive in allocatable registers: each register, and what is defined in it.
-    #[inline(always)]
-    fn landing_registers(
-        &mut self,
-        convention: &Convention,
-        values: &[(Passed, Type, VReg)],
-    ) -> SmallVec<[(PReg, VReg); 8]> {
-        let allocatable = self.out.machine.allocatable[0] | FLOAT;
-        let mut landed = SmallVec::new();
-        for &(place, ty, vreg) in values {
-            if let Passed::Reg(reg) = place
-                && allocatable.contains(reg)
-            {
-                landed.push((reg, if convention.foreign && ty == Type::I32 { self.temp(ty) } else { vreg }));
-            }
-        }
-        landed
-    }
-
-    /// Completes the `values` that have not `landed` in their own registers.
-    fn receive(
-        &mut self,
-        values: &[(Passed, Type, VReg)],
-        landed: &[(PReg, VReg)],
-        memory: impl Fn(u32) -> Address,
-    ) {
-        for &(place, ty, vreg) in values {
-            let op = if size(ty) == 4 { Op::Movzx } else { Op::Mov };
-            match place {
-                Passed::Stack(offset) => {
-                    let op = if ty.is_float_or_vector() { Op::FLoad } else { op };
-                    self.op(op, ty.bytes() as u8).reg(vreg).address(memory(offset)).finish();
-                }
-                Passed::Reg(reg) | Passed::Pinned(reg) => {
-                    let source = landed
-                        .iter()
-                        .find(|def| def.0 == reg)
-                        .map_or(Operand::physical(reg), |def| Operand::virt(def.1));
-                    if source.vreg() != Some(vreg) {
-                        self.op(op, size(ty)).reg(vreg).operand(source).finish();
-                    }
-                }
-            }
-        }
-    }
-
-    /// Readies `value` for `place`: stores it if that is in memory, and else adds it to the passed operands.
-    #[inline(always)]
-    pub fn pass(
-        &mut self,
-        convention: &Convention,
-        value: Value,
-        place: Passed,
-        memory: impl Fn(u32) -> Address,
-    ) {
-        let ty = self.func.ty(value);
-        let operand = match place {
-            Passed::Pinned(reg) if self.convention.pinned.get(value.index()) == Some(&reg) => return,
-            _ if convention.foreign && ty.bytes() < 4 => self.extended(value, false, 4),
-            Passed::Stack(_) if !ty.is_float_or_vector() => self.reg_or_imm(value),
-            _ if convention.foreign => Operand::virt(self.low(value)),
-            _ => Operand::virt(self.clean(value)),
-        };
-        match place {
-            Passed::Stack(offset) => {
-                let op = if ty.is_float_or_vector() { Op::FStore } else { Op::Store };
-                self.op(op, size(ty)).address(memory(offset)).operand(operand).finish();
-            }
-            _ => self.buffers.passed.push((place, operand)),
-        }
-    }
-
-    /// Where the results go, in a convention that returns them in memory.
-    pub fn result_pointer(&mut self) -> Operand {
-        let pointer = self.result_pointer.unwrap_or_else(|| self.temp(Type::Ptr));
-        Operand::virt(*self.result_pointer.insert(pointer))
-    }
-
-    pub fn ret(&mut self, node: &Node) {
-        let (func, convention) = (self.func, self.convention);
-        let (mut params, hidden) = Assigner::params(convention, &func.signature().results);
-        for &ty in &func.signature().params {
-            params.next(ty);
-        }
-        let mut places = Assigner::results(convention, params.stack_bytes());
-        self.buffers.passed.clear();
-        if hidden.is_some() {
-            let pointer = self.result_pointer();
-            let mut memory = Assigner::in_memory(0);
-            for &value in func.operands(node) {
-                self.pass(convention, value, memory.next(func.ty(value)), |offset| {
-                    Address::at(pointer, offset as i32)
-                });
-            }
-            self.buffers.passed.push((places.next(Type::Ptr), pointer));
-        } else {
-            for &value in func.operands(node) {
-                self.pass(convention, value, places.next(func.ty(value)), |offset| stack(INCOMING, offset));
-            }
-        }
-        let mut ret = self.out.lir.build(Op::Ret as u16, 0);
-        for &(place, operand) in &self.buffers.passed {
-            ret = ret.operand_as(Role::USE.fixed(place.reg()), operand);
-        }
-        ret.finish();
-    }
-
     pub fn call(&mut self, inst: Value, node: &Node) {
         if let Some(instruction) = self.custom_of(node) {
             return self.custom(inst, instruction);
@@ -256,14 +86,6 @@ impl Lower<'_> {
         }
     }
 
-    /// Tells a variadic function in `al` how many of the passed operands are in XMM registers.
-    #[cold]
-    pub fn pass_vector_count(&mut self) {
-        let count = self.buffers.passed.iter().filter(|entry| FLOAT.contains(entry.0.reg())).count();
-        let count = Operand::virt(self.constant(Type::I32, count as u64));
-        self.buffers.passed.push((Passed::Reg(RAX), count));
-    }
-
     fn call_with(
         &mut self,
         callee: Callee,
@@ -299,29 +121,18 @@ impl Lower<'_> {
         }
         self.out.lir.outgoing = self.out.lir.outgoing.max(places.stack_bytes());
 
-        // Our own pinned registers are not allocated, so any that the call needs or destroys are saved here.
-        let (own, allocatable) = (self.out.pinned, self.out.machine.allocatable[0] | FLOAT);
-        let passed_in: RegSet = self.buffers.passed.iter().map(|entry| entry.0.reg()).collect();
-        let survivors = convention.survivors();
-        let disturbed = (own - survivors) | (own & passed_in);
+        let (own, reliable) = (self.out.pinned, convention.reliable(snapshot.is_some()));
+        let disturbed = (own - convention.survivors()) | (own & self.passed_registers());
         let (saved, lent) =
             if disturbed.is_empty() { Default::default() } else { self.lend_pinned(disturbed) };
-        let mut clobbers = allocatable - survivors;
         if snapshot.is_some() {
-            saved.iter().for_each(|&(reg, copy)| self.buffers.snapshot.redirect(reg, copy));
-            // A trap reads the snapshot in mid-call, when the callee may have lent its pinned registers on.
-            for &reg in &convention.pinned {
-                if self.buffers.snapshot.names(reg) {
-                    let copy = self.copy_pinned(reg);
-                    self.buffers.snapshot.redirect(reg, copy);
-                }
-            }
-            clobbers |= allocatable & RegSet::of(&convention.pinned);
+            self.describe_by_copies(&saved, own - reliable);
         }
 
+        let clobbers = self.allocatable() - reliable;
         let defs = self.landing_registers(convention, &returned);
         let popped = if convention.callee_pops { param_bytes } else { 0 };
-        self.out.clobbered = Some(self.out.clobbered.unwrap_or_default() | clobbers);
+        self.out.clobber(clobbers);
         let op = if collects { Op::CallSafepoint } else { Op::Call };
         let mut call = self.out.lir.build(op as u16, 8).variant(lent).operand(callee).imm(popped as i32);
         for &(place, operand) in self.buffers.passed.iter().filter(|entry| !own.contains(entry.0.reg())) {
@@ -337,33 +148,5 @@ impl Lower<'_> {
         for (reg, vreg) in saved {
             self.op(Op::Mov, 8).operand(Operand::physical(reg)).reg(vreg).finish();
         }
-    }
-
-    fn copy_pinned(&mut self, reg: PReg) -> VReg {
-        let ty = if self.out.pinned_refs.contains(reg) { Type::Ref } else { Type::Ptr };
-        self.unary(Op::Mov, 8, ty, Operand::physical(reg))
-    }
-
-    /// Puts the passed operands that go in the pinned registers `regs` there.
-    pub fn fill_pinned(&mut self, regs: RegSet) {
-        for &(place, operand) in self.buffers.passed.iter().filter(|entry| regs.contains(entry.0.reg())) {
-            let inst = self.out.lir.build(Op::Mov as u16, 8);
-            inst.operand(Operand::physical(place.reg())).operand(operand).finish();
-        }
-    }
-
-    /// Saves the `disturbed` pinned registers and puts the arguments in them. Gives the copies, and a bit
-    /// for each pinned register, in ascending order, that is not ours during the call.
-    fn lend_pinned(&mut self, disturbed: RegSet) -> (SmallVec<[(PReg, VReg); 2]>, u8) {
-        let saved = disturbed.iter().map(|reg| (reg, self.copy_pinned(reg))).collect();
-        self.fill_pinned(disturbed);
-        (
-            saved,
-            self.out
-                .pinned
-                .iter()
-                .enumerate()
-                .fold(0, |bits, (index, reg)| bits | u8::from(disturbed.contains(reg)) << index),
-        )
     }
 }

@@ -11,10 +11,13 @@ mod call;
 mod carry;
 mod condition;
 mod custom;
+mod entry;
 mod float;
 mod integer;
 mod memory;
 mod operands;
+mod passing;
+mod pinned;
 mod saving_call;
 mod snapshot;
 mod tagging;
@@ -24,13 +27,13 @@ mod vector;
 
 use crate::opcodes::{Op, descriptors};
 use crate::{CodegenError, Convention, Cpu, Target};
-pub(crate) use call::machine;
 use cranelift_entity::EntityRef;
-
+pub(crate) use custom::Input;
 use davit_ir_core::{self as ssa, Class, Effects, IrError, Node, Opcode, Shape, Value};
 use davit_ir_lir::{self as lir, InstBuilder, Machine, Operand, OperandKind, RegSet, Span, VReg};
 use davit_ir_ssa::{Body, Flow, Frequencies, fold};
 use indexmap::IndexMap;
+pub(crate) use passing::machine;
 pub(crate) use saving_call::SavingCall;
 use uses::Info;
 
@@ -53,6 +56,14 @@ pub(crate) struct Lowered {
     /// The pinned registers, and those of them that hold references.
     pub pinned: RegSet,
     pub pinned_refs: RegSet,
+}
+
+impl Lowered {
+    /// Notes that the function calls, and that the call destroys `regs`.
+    #[inline]
+    fn clobber(&mut self, regs: RegSet) {
+        *self.clobbered.get_or_insert_default() |= regs;
+    }
 }
 
 impl Default for Lowered {
@@ -135,10 +146,10 @@ pub(crate) fn lower(
         });
         CodegenError::Function(IrError { function: func.name().into(), place, cause: cause.into(), value })
     };
-    let convention = call::convention_of(target, func.signature()).map_err(|cause| fail(None, cause))?;
+    let convention = passing::convention_of(target, func.signature()).map_err(|cause| fail(None, cause))?;
     out.lir.clear();
     out.lir.descriptors = descriptors(target.cpu);
-    out.machine = call::machine(target, convention);
+    out.machine = machine(target, convention);
     (out.cpu, out.frame_pointer, out.clobbered) = (target.cpu, target.frame_pointers, None);
     out.debug_info = target.debug_info;
     out.lir.slots.extend(func.slots.values());
@@ -148,13 +159,7 @@ pub(crate) fn lower(
     out.customs.clear();
     out.lir.traced_slots.clone_from(&func.traced_slots);
     out.pinned = RegSet::of(&convention.pinned);
-    out.pinned_refs = convention
-        .pinned
-        .iter()
-        .zip(&func.signature().params)
-        .filter(|pair| *pair.1 == ssa::Type::Ref)
-        .map(|pair| *pair.0)
-        .collect();
+    out.pinned_refs = convention.pinned_references(func.signature());
 
     if !buffers.vector_constants.is_empty() {
         buffers.vector_constants = IndexMap::default();

@@ -1,7 +1,8 @@
 //! Lowers the calls that save the registers in use themselves, so that the code around them keeps its own.
 
 use super::Lower;
-use super::call::{Callee, convention_of};
+use super::call::Callee;
+use super::passing::convention_of;
 use crate::convention::{Assigner, Passed};
 use crate::encode::Cond;
 use crate::opcodes::Op;
@@ -79,10 +80,8 @@ impl Lower<'_> {
         self.buffers.passed.extend(symbol.is_none().then_some((Passed::Reg(PROBE), callee.operand)));
 
         let regs: SmallVec<_> = self.buffers.passed.iter().map(|entry| entry.0.reg()).collect();
-        // A trap reads the snapshot in mid-call, when the callee may have lent its pinned registers on.
-        let lendable = RegSet::of(if snapshot.is_some() { &convention.pinned } else { &[] });
-        let destroyed = ((GENERAL | FLOAT) - convention.survivors()) | RegSet::of(&regs) | lendable;
-        self.out.clobbered = Some(self.out.clobbered.unwrap_or_default() | destroyed);
+        let destroyed = ((GENERAL | FLOAT) - convention.reliable(snapshot.is_some())) | RegSet::of(&regs);
+        self.out.clobber(destroyed);
         let def = result.and_then(|_| self.info[inst.index()].vreg.expand());
         let (result, Callee { headroom, collects, .. }) = (def.and(result).map(Passed::reg), callee);
         self.out.saving_calls.push(SavingCall { symbol, regs, result, destroyed, headroom, collects });

@@ -1,7 +1,7 @@
 //! Lowers tail calls. Stack arguments are written where any call's are, and moved up once nothing reads ours.
 
 use super::Lower;
-use super::call::stack;
+use super::passing::{convention_of, stack};
 use crate::convention::{Assigner, Passed};
 use crate::opcodes::{OUTGOING, Op, TAIL_ARGUMENTS};
 use crate::registers::PROBE;
@@ -19,7 +19,7 @@ impl Lower<'_> {
             Opcode::TailCall => Operand::new(OperandKind::Symbol, node.func().as_u32()),
             _ => Operand::virt(self.low(*args.split_off_first().expect("a checked call has a callee"))),
         };
-        if let Err(cause) = super::call::convention_of(self.target, signature) {
+        if let Err(cause) = convention_of(self.target, signature) {
             return self.error = Some((inst, cause));
         }
         self.probe(self.callee(node, convention, callee).headroom);
@@ -35,18 +35,17 @@ impl Lower<'_> {
             self.pass_vector_count();
         }
 
-        let passed_in: RegSet = self.buffers.passed.iter().map(|entry| entry.0.reg()).collect();
         let results_move = ours.results != theirs.results;
         if !convention.callee_pops && (theirs.param_bytes > ours.param_bytes || results_move) {
             self.error =
                 Some((inst, "where the caller pops, a tail call must fit its stack arguments in ours"));
-        } else if !(passed_in & convention.survivors()).is_empty() {
+        } else if !(self.passed_registers() & convention.survivors()).is_empty() {
             let cause = "a tail call cannot change a preserved register, nor a pinned one unless the convention repins";
             self.error = Some((inst, cause));
         }
         if theirs.param_bytes != 0 || convention.callee_pops && ours.param_bytes != 0 {
             self.out.lir.outgoing = self.out.lir.outgoing.max(TAIL_ARGUMENTS + theirs.param_bytes);
-            self.out.clobbered.get_or_insert_default();
+            self.out.clobber(RegSet::EMPTY);
         }
         self.fill_pinned(self.out.pinned);
         let popped = if convention.callee_pops { theirs.param_bytes } else { 0 };

@@ -17,6 +17,7 @@
 //! assert_eq!(!checksum.call(u64::from_le_bytes(*b"12345678"))?, 0x6087_809a);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+#![allow(clippy::useless_conversion, reason = "`dynasm!` converts every register number")]
 
 use davit_codegen_x64::custom::{Def, Found, Instruction, Temp, Use, dynasmrt};
 use davit_codegen_x64::encode::Cond;

@@ -1,4 +1,5 @@
 //! Runs the instructions, with few registers to spare, and gives others constraints that cannot be met.
+#![allow(clippy::useless_conversion, reason = "`dynasm!` converts every register number")]
 
 use davit_example_custom_instructions as defined;
 use davit_jit_runtime::codegen::custom::{Def, Instruction, Temp, Use, dynasmrt};
@@ -259,4 +260,24 @@ fn impossible_constraints_are_errors_at_their_position() {
         let error = compile(instruction, source).unwrap_err().to_string();
         assert!(error.contains(cause) && error.contains("source position 77"), "{cause}: {error}");
     }
+}
+
+#[test]
+fn a_module_needs_an_import_only_where_no_instruction_takes_its_place() {
+    let compile = |body: &str, imports: &Imports| {
+        let source = format!("import it(i64, i64) -> i64\nfunc f(x: i64) -> i64 {{\n{body}\n}}");
+        let module = text::parse(&source).unwrap();
+        let jit = jit_with([("it", defined::saturating_add())]);
+        let module = jit.compile_module_with(&FunctionList::new(module.decls, module.functions), imports)?;
+        Ok(call(&module.find("f").unwrap(), &[21]).unwrap())
+    };
+    assert_eq!(compile("sum = call it(x, x)\nret sum", &Imports::new()).unwrap(), [42]);
+    let tail = "tail_call it(x, x)";
+    assert!(matches!(compile(tail, &Imports::new()), Err(Error::MissingImport(name)) if name == "it"));
+
+    let mut b = Builder::new("product", Signature::new([I64; 2], [I64]));
+    let product = b.mul(b.param(0), b.param(1));
+    b.ret(&[product]);
+    let product = jit_with([]).compile(&mut b).unwrap();
+    assert_eq!(compile(tail, Imports::new().func("it", &product)).unwrap(), [441]);
 }

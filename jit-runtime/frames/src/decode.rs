@@ -1,7 +1,6 @@
 //! Reads the values of a snapshot out of a frame.
 
 use crate::Owner;
-use crate::gates::ExitRecord;
 use crate::walk::Registers;
 use davit_codegen_x64::tables::{DecodedSnapshot, Item};
 use davit_ir_core::*;
@@ -23,14 +22,9 @@ pub(crate) unsafe fn read(
     };
     for item in &snapshot.items {
         let datum = match *item {
-            Item::Reg(Type::V128, reg) => {
-                let low = registers.0[reg.index()];
-                // SAFETY: only an exit finds a vector in a register, and its gate's record has both halves.
-                Datum::Vector(unsafe { [*low, *low.add(ExitRecord::UPPER_HALF)] })
-            }
-            Item::Stack(Type::V128, distance) => {
-                // SAFETY: the caller's promise.
-                Datum::Vector(unsafe { ((top - distance as usize) as *const [u64; 2]).read_unaligned() })
+            Item::Reg(Type::V128, _) | Item::Stack(Type::V128, _) => {
+                // SAFETY: the caller's promise. A register's upper half follows its low one, as a slot's does.
+                Datum::Vector(unsafe { address_of(item, top, registers).cast::<[u64; 2]>().read_unaligned() })
             }
             Item::Constant(Type::V128, bits) => Datum::Vector([bits, 0]),
             Item::Reg(ty, _) | Item::Stack(ty, _) => {
@@ -66,14 +60,17 @@ pub(crate) unsafe fn read(
 ///
 /// As for [`read`].
 pub(crate) unsafe fn located(item: &Item, top: usize, registers: &Registers) -> u64 {
-    let (ty, address) = match *item {
-        Item::Reg(ty, reg) => (ty, registers.0[reg.index()].cast_const()),
-        Item::Stack(ty, distance) => (ty, (top - distance as usize) as *const u64),
-        _ => unreachable!("the item is in a register or in the frame"),
-    };
     // SAFETY: a snapshot names only registers that survive to its place. A whole word can be read at any
     // slot, since the return address is above it.
-    unsafe { address.read_unaligned() & ty.mask() }
+    unsafe { address_of(item, top, registers).read_unaligned() & item.ty().mask() }
+}
+
+fn address_of(item: &Item, top: usize, registers: &Registers) -> *const u64 {
+    match *item {
+        Item::Reg(_, reg) => registers.0[reg.index()],
+        Item::Stack(_, distance) => (top - distance as usize) as *const u64,
+        _ => unreachable!("the item is in a register or in the frame"),
+    }
 }
 
 /// Recovers the value of `node`, whose operands are indices of `data`. A pointer into an object keeps its base.

@@ -29,7 +29,7 @@ impl Taken<'_> {
     /// What the pinned register `reg` holds at this moment.
     pub fn pinned(&self, reg: PReg) -> u64 {
         // SAFETY: the record is on the stack while the handler runs.
-        unsafe { (*self.registers).registers[reg.index()] }
+        unsafe { (*self.registers).general[reg.index()] }
     }
 }
 
@@ -72,13 +72,12 @@ unsafe fn take(registers: *mut ExitRecord, activation: Option<&Activation>) -> u
         let frame = cursor.frame(registry)?;
         let ((tables, next), table) = (frame.tables()?, &frame.place.function.frames);
         let exit = tables.exit_returning_to(next)?;
-        let FrameTable { popped, saved, frame_pointer, .. } = *table;
         Some(Exiting {
             owner: frame.place.owner()?,
             function: frame.place.index,
             exit,
             snapshot: tables.exits.decode(exit),
-            frame: FrameTable { popped, saved, frame_pointer, ..FrameTable::default() },
+            frame: table.for_epilogue(),
             top: frame.top,
         })
     });
@@ -118,28 +117,26 @@ impl Exiting {
         unsafe {
             let pointer = places.result_pointer.and(snapshot.items.last());
             let pointer = pointer.map(|item| decode::located(item, *top, &registers));
-            let ExitRecord { registers, upper_halves, .. } = &mut *record;
             for (reg, distance) in self.frame.saved_registers() {
-                registers[reg.index()] = *((top - distance as usize) as *const u64);
+                *registers.0[reg.index()] = *((top - distance as usize) as *const u64);
             }
             let memory = pointer.map_or(top + 8, |pointer| pointer as usize);
             if let Some(pointer) = pointer {
-                registers[convention.results[0][0].index()] = pointer;
+                *registers.0[convention.results[0][0].index()] = pointer;
             }
             let mut words = results.into_iter();
             for (place, ty) in places.results.iter().zip(&signature.results) {
                 for (half, word) in words.by_ref().take(ty.bytes().div_ceil(8) as usize).enumerate() {
                     let to = match *place {
                         Passed::Stack(offset) => (memory + offset as usize + 8 * half) as *mut u64,
-                        Passed::Reg(reg) if half == 1 => &raw mut upper_halves[reg.index() - xmm(0).index()],
-                        Passed::Reg(reg) | Passed::Pinned(reg) => &raw mut registers[reg.index()],
+                        Passed::Reg(reg) | Passed::Pinned(reg) => registers.0[reg.index()].add(half),
                     };
                     to.write_unaligned(word & ty.mask());
                 }
             }
             let last = top + self.frame.popped as usize;
             *(last as *mut u64) = *(*top as *const u64);
-            registers[RSP.index()] = last as u64;
+            *registers.0[RSP.index()] = last as u64;
         }
         Ok(())
     }

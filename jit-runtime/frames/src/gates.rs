@@ -28,16 +28,10 @@ const HOST_SAVED: [PReg; 6] = [R15, R14, R13, R12, RBX, RBP];
 /// What [`exit`] leaves on the stack while a handler runs.
 #[repr(C)]
 pub(crate) struct ExitRecord {
-    /// By number, which are loaded from here on the way back. `rsp` is set only then.
-    pub registers: [u64; PReg::COUNT],
-    /// The upper half of each XMM register.
-    pub upper_halves: [u64; 16],
+    /// By number. Both kinds are loaded from here on the way back, and `rsp` is set only then.
+    pub general: [u64; 16],
+    xmm: [[u64; 2]; 16],
     return_address: usize,
-}
-
-impl ExitRecord {
-    /// The words from an XMM register's low half to its upper one.
-    pub const UPPER_HALF: usize = 16;
 }
 
 /// The address of either record, with the lowest bit set for an exit's.
@@ -70,7 +64,8 @@ impl Record {
     pub fn registers(self) -> Registers {
         let word = |index| ((self.0 & !1) as *mut u64).wrapping_add(index);
         if self.0 & 1 != 0 {
-            return Registers(std::array::from_fn(word));
+            // An XMM register, whose number is 16 or more, takes two words.
+            return Registers(std::array::from_fn(|number| word(number + number.saturating_sub(16))));
         }
         let mut registers = Registers([ptr::null_mut(); _]);
         HOST_SAVED.iter().enumerate().for_each(|(index, reg)| registers.0[reg.index()] = word(index));
@@ -197,7 +192,7 @@ pub(crate) unsafe extern "sysv64" fn exit() {
     gate!([
         "test [rsp - {probed}], eax",
         "sub rsp, {saved}; .cfi_adjust_cfa_offset {saved}",
-        each_register!("mov [rsp + 8 * .Ln], \\r; .cfi_rel_offset \\r, 8 * .Ln", "movsd [rsp + 128 + 8 * \\n], xmm\\n; movhps [rsp + {upper} + 8 * \\n], xmm\\n"),
+        each_register!("mov [rsp + 8 * .Ln], \\r; .cfi_rel_offset \\r, 8 * .Ln", "movups [rsp + {vectors} + 16 * \\n], xmm\\n"),
         "mov rbx, rsp; .cfi_def_cfa_register rbx",
         "mov rdi, rsp",
         "and rsp, -16",
@@ -206,7 +201,7 @@ pub(crate) unsafe extern "sysv64" fn exit() {
         "mov rdi, rax",
         "cmp rax, {no_room}",
         "ja {leave}",
-        each_register!("mov \\r, [rsp + 8 * .Ln]; .cfi_same_value \\r", "movsd xmm\\n, [rsp + 128 + 8 * \\n]; movhps xmm\\n, [rsp + {upper} + 8 * \\n]"),
+        each_register!("mov \\r, [rsp + 8 * .Ln]; .cfi_same_value \\r", "movups xmm\\n, [rsp + {vectors} + 16 * \\n]"),
         "je 2f",
         "mov rsp, [rsp + 32]; .cfi_def_cfa_offset 8",
         "ret",
@@ -215,7 +210,7 @@ pub(crate) unsafe extern "sysv64" fn exit() {
         "jmp {overflow}",
         ],
         probed = const PROBED_BYTES,
-        upper = const 128 + 8 * ExitRecord::UPPER_HALF,
+        vectors = const offset_of!(ExitRecord, xmm),
         saved = const offset_of!(ExitRecord, return_address),
         no_room = const OVERFLOW,
         dispatch = sym crate::exit::dispatch,

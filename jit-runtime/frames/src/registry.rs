@@ -9,7 +9,7 @@ use crate::{Owner, WorldId};
 use davit_codegen_x64::tables::ManagedTables;
 use davit_codegen_x64::{Convention, FrameTable};
 use davit_heap::ForkLock;
-use davit_ir_core::{FuncId, Signature, Type};
+use davit_ir_core::{FuncId, Signature};
 use davit_ir_lir::RegSet;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -45,9 +45,7 @@ pub struct Pinned {
 impl Pinned {
     /// Those of a function with `signature`, whose convention is `convention`.
     pub fn new(signature: &Signature, convention: &Convention) -> Self {
-        let references =
-            convention.pinned.iter().zip(&signature.params).filter(|entry| *entry.1 == Type::Ref);
-        Self { all: RegSet::of(&convention.pinned), references: references.map(|entry| *entry.0).collect() }
+        Self { all: RegSet::of(&convention.pinned), references: convention.pinned_references(signature) }
     }
 }
 

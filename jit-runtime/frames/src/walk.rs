@@ -103,7 +103,7 @@ impl<'a> Walked<'a> {
 }
 
 /// Where the registers of the frame that a walk has come to are kept: in a gate's record, or in the frames
-/// further in that saved them. Null for those that are lost.
+/// further in that saved them. Null for those that are lost. An XMM register has two words, the low one first.
 #[derive(Clone)]
 pub(crate) struct Registers(pub [*mut u64; PReg::COUNT]);
 

@@ -49,8 +49,13 @@ const REPINNING: &str = "
 
 #[test]
 fn a_caller_gets_its_pinned_registers_back_in_a_convention_that_repins() {
-    let jit = jit_with(Convention { repins: true, ..Convention::fast().with_pinned(&[R14]) });
-    assert_eq!(call(&compile_text(&jit, REPINNING).unwrap().find("outer").unwrap(), &[1]).unwrap(), [11, 1]);
+    // The second still lists the register as preserved.
+    for pinned in
+        [Convention::fast().with_pinned(&[R14]), Convention { pinned: vec![R14], ..Convention::fast() }]
+    {
+        let module = compile_text(&jit_with(Convention { repins: true, ..pinned }), REPINNING).unwrap();
+        assert_eq!(call(&module.find("outer").unwrap(), &[1]).unwrap(), [11, 1]);
+    }
 }
 
 #[test]

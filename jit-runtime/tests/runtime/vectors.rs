@@ -51,3 +51,18 @@ fn exits_and_continuations_keep_both_halves() {
         assert_eq!((call(&func, &words).unwrap(), site.count()), (words, 1));
     }
 }
+
+#[test]
+fn an_exit_without_stack_for_its_handler_reports_both_halves() {
+    let seen = Arc::new(std::sync::Mutex::new(Vec::new()));
+    let list = seen.clone();
+    let on_abandoned: OnAbandoned = Arc::new(move |_, value| list.lock().unwrap().push(value.vector()));
+    let options = Options { host_headroom: 1 << 30, on_abandoned: Some(on_abandoned), ..options() };
+    let mut f = Jit::with_options(options).unwrap().draft("f", Signature::new([V128], []));
+    let owned = (f.param(0), Note { owned: true, tag: 0 });
+    let snapshot = f.snapshot_noted(None, Resume::default(), [owned]);
+    f.exit(snapshot, Reason(0));
+    let trap = call(&f.compile().unwrap(), &[5, 7]).unwrap_err();
+    assert_eq!(trap.code(), Some(TrapCode::STACK_OVERFLOW));
+    assert_eq!(*seen.lock().unwrap(), [Some(7 << 64 | 5)]);
+}
