@@ -133,6 +133,11 @@ impl Function {
             || self.descriptor(inst).roles.iter().zip(self.positions(inst)).any(defines_physical)
     }
 
+    /// Whether nothing may be put just before `inst`, since it continues a bundle or reads the flags.
+    pub fn is_joined(&self, inst: Inst) -> bool {
+        self.marks(inst).contains(Marks::BUNDLED) || self.descriptor(inst).flags.reads()
+    }
+
     /// Whether the instruction after `inst` reads the flags that it sets or passes on.
     pub fn feeds_flags(&self, inst: Inst) -> bool {
         let next = Inst::from_u32(inst.as_u32() + 1);

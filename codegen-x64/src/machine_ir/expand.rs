@@ -7,15 +7,17 @@ use davit_ir_lir::*;
 
 /// Rewrites the function, and gives the first instruction that needed that.
 pub fn expand(editor: &mut Editor) -> Option<Inst> {
+    let mut gap = Inst::from_u32(0);
     let insts = editor.func().insts.keys().filter(|&inst| {
-        let has_changed = operands(editor, inst);
+        gap = if editor.func().is_joined(inst) { gap } else { inst };
+        let has_changed = operands(editor, inst, gap);
         opcode(editor, inst) || has_changed
     });
     insts.min()
 }
 
-/// Constants that are too wide go in registers, and so does a symbol in an address.
-fn operands(editor: &mut Editor, inst: Inst) -> bool {
+/// Constants that are too wide go in registers, and so does a symbol in an address, just before `gap`.
+fn operands(editor: &mut Editor, inst: Inst, gap: Inst) -> bool {
     let (func, mut has_changed) = (editor.func(), false);
     let (size, roles, op) = (func.insts[inst].size, func.descriptor(inst).roles, op_of(func, inst));
     let starts: Vec<_> = func.positions(inst).map(|(index, _)| index).collect();
@@ -33,11 +35,7 @@ fn operands(editor: &mut Editor, inst: Inst) -> bool {
             OperandKind::Float => (RegClass::Float, wide()),
             OperandKind::Address if func.operands(inst)[index + 1].kind == OperandKind::Symbol => {
                 let (symbol, base) = (func.operands(inst)[index + 1], editor.vreg(RegClass::Int, 8));
-                editor
-                    .insert(editor.clear_place_before(inst), Op::Symbol as u16, 8)
-                    .reg(base)
-                    .operand(symbol)
-                    .finish();
+                editor.insert(At::Before(gap), Op::Symbol as u16, 8).reg(base).operand(symbol).finish();
                 editor.set_operand(
                     inst,
                     index + 1,

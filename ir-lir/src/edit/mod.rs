@@ -196,7 +196,7 @@ impl<'a> Editor<'a> {
     /// The place before `inst` at which an instruction breaks no bundle and spoils no flags.
     pub fn clear_place_before(&self, mut inst: Inst) -> At {
         while let Some(previous) = self.links[inst].previous
-            && (self.func.marks(inst).contains(Marks::BUNDLED) || self.func.descriptor(inst).flags.reads())
+            && self.func.is_joined(inst)
         {
             inst = previous;
         }

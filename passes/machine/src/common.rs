@@ -78,7 +78,7 @@ fn remove_trivial_phis(editor: &mut Editor, block: Block) {
         let is_alike = |&value: &VReg| func.vregs[value].traced == func.vregs[phi].traced;
         if let Some(value) = func
             .trivial_phi(block, position)
-            .filter(|value| is_alike(value) && func.classes.get(&phi).is_none())
+            .filter(|value| is_alike(value) && !func.classes.contains_key(&phi))
         {
             editor.substitute(phi, value);
             editor.remove_phi(phi);

@@ -12,7 +12,7 @@ fn run(module: &Module, call: &str) {
     let mut words: Vec<_> =
         signature.params.iter().zip(args.split(',')).map(|(&ty, arg)| bits(ty, arg)).collect();
     words.resize(words.len().max(1), 0);
-    // SAFETY: the files touch no memory but their own frames.
+    // SAFETY: the files touch only their own frames and code.
     match (unsafe { func.call(&mut words) }, outcome.trim().strip_prefix("traps")) {
         (Ok(()), None) => assert_eq!(words[0], bits(signature.results[0], &outcome[3..]), "{whole}"),
         (Err(trap), Some(place)) => {
