@@ -1,4 +1,4 @@
-//! Runs the subject in every setting and under every stress mode, and compares each run with the model's.
+//! Runs the subject in every setting, and in one of them under every stress mode, and compares each run with the model's.
 
 use super::compiled::{self, Engine, Subject};
 use super::world::Script;
@@ -16,7 +16,9 @@ const INVALIDATION_RUNS: u64 = 4;
 pub fn judge(subject: &Program, model: &Program) -> Result<()> {
     let (random, subject) = (fastrand::Rng::with_seed(subject.seed), Subject::new(subject)?);
     let mut judge = Judge { subject: &subject, model, expected: BTreeMap::new(), random };
-    settings::all().try_for_each(|(name, options)| judge.setting(options).context(name))
+    let chosen = judge.random.usize(..settings::all().count());
+    let mut settings = settings::all().enumerate();
+    settings.try_for_each(|(index, (name, options))| judge.setting(options, index == chosen).context(name))
 }
 
 struct Judge<'a> {
@@ -28,13 +30,16 @@ struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    fn setting(&mut self, options: Options) -> Result<()> {
+    fn setting(&mut self, options: Options, is_stressed: bool) -> Result<()> {
         let subject = self.subject;
         let engine = |stress| Engine::new(subject, Options { stress, ..options.clone() });
         let (none, countdown) = (Stress::default, Countdown::default());
 
         let mut plain = engine(none())?;
         self.compare(&mut plain).context("without stress")?;
+        if !is_stressed {
+            return Ok(());
+        }
         let mut moving = engine(Stress { collect: Some(Arc::new(compiled::collect)), ..none() })?;
         self.compare(&mut moving).context("collecting at every safepoint")?;
 

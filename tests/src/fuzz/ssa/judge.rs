@@ -22,17 +22,29 @@ pub(super) fn judge(program: &Program) -> Result<()> {
     let arena = Arena::map(program.base).context("cannot map the arena")?;
     let mut judge = Judge { program, arena, expected: Vec::new() };
     judge.interpret(&program.plain).context("the plain form, interpreted")?;
-    judge.interpret(&reparse(&program.plain)?).context("the plain form, printed, parsed and interpreted")?;
+    // What seldom finds anything new is done for some programs, or in some settings, so that more can be tried.
+    let mut random = fastrand::Rng::with_seed(program.contents);
+    let tries_text = random.u8(..4) == 0;
+    if tries_text {
+        judge
+            .interpret(&reparse(&program.plain)?)
+            .context("the plain form, printed, parsed and interpreted")?;
+    }
     let built = build(program)?;
     let shown = |how: &str| format!("; The built form:\n{built}\nthe built form, {how}");
     judge.interpret(&built).with_context(|| shown("interpreted"))?;
-    reparse(&built).with_context(|| shown("printed"))?;
+    if tries_text {
+        reparse(&built).with_context(|| shown("printed"))?;
+    }
 
     let plain = FunctionList::new(program.plain.decls.clone(), program.plain.functions.clone());
-    for (name, options) in settings::all() {
+    let chosen = random.usize(..settings::all().count());
+    for (index, (name, options)) in settings::all().enumerate() {
         let (jit, imports) = engine(program, options)?;
         judge.run(&jit, &imports, program).with_context(|| shown(&name))?;
-        judge.run(&jit, &imports, &plain).with_context(|| format!("the plain form, {name}"))?;
+        if index == chosen {
+            judge.run(&jit, &imports, &plain).with_context(|| format!("the plain form, {name}"))?;
+        }
     }
     Ok(())
 }
