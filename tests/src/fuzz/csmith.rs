@@ -23,7 +23,8 @@ struct Program {
 pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
     let generate = format!("csmith --seed {} --max-funcs {}", c.bits() as u32, c.pick(&[2, 5, 10, 10]));
     let level = c.pick(&["-O0", "-O1", "-O2", "-Os"]);
-    let compile = format!("{CLANG} {level} --target=wasm32-wasi -mbulk-memory -Wl,-z,stack-size=1048576");
+    let features = c.pick(&["-mbulk-memory", "-mbulk-memory -msimd128 -mtail-call"]);
+    let compile = format!("{CLANG} {level} --target=wasm32-wasi {features} -Wl,-z,stack-size=1048576");
     Box::new(Program { generate, compile, ends: false.into() })
 }
 

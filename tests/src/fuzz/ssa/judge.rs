@@ -71,6 +71,7 @@ fn engine(program: &Program, mut options: Options) -> Result<(Jit, Imports)> {
     for convention in &program.conventions {
         options.target.add_convention(convention.clone())?;
     }
+    program.customs.iter().for_each(|custom| options.target.define(&custom.name, custom.instruction()));
     let (jit, mut imports, natives) = (Jit::with_options(options)?, Imports::new(), native::all());
     let decls = &program.plain.decls;
     for (id, decl) in decls.functions.iter().filter(|(_, decl)| decl.linkage == Linkage::Import) {
@@ -80,9 +81,9 @@ fn engine(program: &Program, mut options: Options) -> Result<(Jit, Imports)> {
             continue;
         }
         let signature = decls[decl.sig].clone();
-        let (params, results) = (signature.param_words(), signature.results.clone());
+        let (params, results) = (signature.param_words(), meaning(program, id));
         let host = move |words: &mut [u64]| {
-            let results = native::scramble(data_of(&words[..params]), &results);
+            let results = results(&words[..params]);
             words[..results.len()].copy_from_slice(&results);
             Ok(())
         };
@@ -92,9 +93,18 @@ fn engine(program: &Program, mut options: Options) -> Result<(Jit, Imports)> {
     Ok((jit, imports))
 }
 
-/// The arguments of a host function after its two pointers, of which one may differ from run to run.
-fn data_of(args: &[u64]) -> &[u64] {
-    &args[2..]
+/// What the import `id` gives for its arguments.
+fn meaning(program: &Program, id: FuncId) -> impl Fn(&[u64]) -> Vec<u64> + use<> {
+    let decls = &program.plain.decls;
+    let (name, results) = (&decls.functions[id].name, decls.signature_of(id).results.clone());
+    let custom = program.customs.iter().find(|custom| custom.name == *name).cloned();
+    // A host function starts with two pointers, of which one may differ from run to run.
+    let skipped = if name.starts_with("host") { 2 } else { 0 };
+    move |args| {
+        custom
+            .as_ref()
+            .map_or_else(|| native::scramble(&args[skipped..], &results), |custom| custom.results(args))
+    }
 }
 
 struct Judge<'a> {
@@ -106,14 +116,11 @@ struct Judge<'a> {
 
 impl Judge<'_> {
     fn interpret(&mut self, module: &text::Module) -> Result<()> {
-        let (mut interpreter, natives) = (Interpreter::new(&module.functions)?, native::all());
+        let mut interpreter = Interpreter::new(&module.functions)?;
         interpreter.allow_access(self.arena.accessible());
-        for (id, decl) in module.decls.functions.iter().filter(|(_, decl)| decl.linkage == Linkage::Import) {
-            let is_native = natives.iter().any(|native| native.name == decl.name);
-            let results = &module.decls[decl.sig].results;
-            interpreter.import(id, move |args| {
-                Ok(native::scramble(if is_native { args } else { data_of(args) }, results))
-            });
+        for (id, _) in module.decls.functions.iter().filter(|(_, decl)| decl.linkage == Linkage::Import) {
+            let results = meaning(self.program, id);
+            interpreter.import(id, move |args| Ok(results(args)));
         }
         self.compare(|id, args| {
             interpreter.set_fuel(Some(FUEL));

@@ -9,6 +9,7 @@ mod arena;
 mod arithmetic;
 mod calls;
 mod control;
+mod custom;
 pub(super) mod fold;
 mod judge;
 mod memory;
@@ -36,6 +37,8 @@ struct Program {
     variables: Vec<Vec<Slot>>,
     /// Those after the two that every target has.
     conventions: Vec<Convention>,
+    /// The imports that the target has instructions for.
+    customs: Vec<custom::Custom>,
     frame_pointers: bool,
     /// The arena's base address.
     base: u64,
@@ -61,6 +64,7 @@ impl fmt::Display for Program {
         for (number, convention) in (2..).zip(&self.conventions) {
             writeln!(f, "; convention {number}: {convention:?}")?;
         }
+        self.customs.iter().try_for_each(|custom| writeln!(f, "; {custom:?}"))?;
         writeln!(f, "; frame pointers: {}", self.frame_pointers)?;
         for (id, args) in &self.calls {
             let args: Vec<_> = args.iter().map(|arg| format!("{arg:#x}")).collect();

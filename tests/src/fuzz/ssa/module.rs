@@ -2,14 +2,14 @@
 
 use super::vectors::vector_bits;
 use super::writer::{Callee, Environment, constant_bits};
-use super::{Program, arena, control, native};
+use super::{Program, arena, control, custom, native};
 use crate::fuzz::{Choices, conventions};
 use davit_ir_core::{CallConv, Declarations, Signature, Type, text};
 use davit_jit_runtime::Convention;
 use std::sync::Arc;
 
 pub(super) fn generate(c: &Choices) -> Program {
-    let [conventions, hosts, functions] = c.split();
+    let [conventions, hosts, functions, customs] = c.split();
     let (base, contents, frame_pointers) = (c.pick(&arena::BASES), c.bits(), c.one_in(6));
     let mut conventions: Vec<_> =
         conventions.parts(2).iter().map(|c| conventions::generate(c, frame_pointers)).collect();
@@ -32,6 +32,13 @@ pub(super) fn generate(c: &Choices) -> Program {
         let id = decls.import(format!("host{index}"), signature(c));
         imports.push(Callee { id, pointers: true, cost: 9 });
     }
+    let has_room = conventions.iter().all(|convention| convention.pinned.len() <= custom::MOST_PINNED);
+    let customs = customs.parts(if has_room { c.pick(&[0, 0, 4]) } else { 0 });
+    let customs =
+        Vec::from_iter((0..).zip(&customs).map(|(index, c)| custom::generate(c, format!("custom{index}"))));
+    for custom in &customs {
+        imports.push(Callee { id: decls.import(&custom.name, custom.signature()), pointers: false, cost: 9 });
+    }
     let functions = functions.parts(c.pick(&[1, 2, 4]));
     let declare = |(index, c)| decls.function(format!("f{index}"), signature(c));
     let ids: Vec<_> = functions.iter().enumerate().map(declare).collect();
@@ -49,6 +56,7 @@ pub(super) fn generate(c: &Choices) -> Program {
         plain,
         variables: Vec::new(),
         conventions,
+        customs,
         frame_pointers,
         base,
         contents,
