@@ -161,6 +161,12 @@ impl Declarations {
         self.signatures.get_index(id.index())
     }
 
+    /// The signature of the function `id`, if both are declared.
+    #[inline]
+    pub fn get_signature_of(&self, id: FuncId) -> Option<&Signature> {
+        self.get_signature(self.functions.get(id)?.sig)
+    }
+
     /// The signature of the declared function `id`.
     #[inline]
     pub fn signature_of(&self, id: FuncId) -> &Signature {

@@ -1,6 +1,6 @@
 //! The value of each pure operation, defined once for folding and interpreting.
 
-use crate::{Class, Node, Opcode, Shape, TrapCode, Type};
+use crate::{Class, Function, Node, Opcode, Shape, TrapCode, Type, Value};
 
 /// Computes the results of `node` from the bits of its operands, the first of which has type `from`.
 ///
@@ -35,6 +35,19 @@ pub fn eval(node: &Node, from: Type, [a, b, c]: [u64; 3]) -> Result<[u64; 2], Tr
         },
     };
     Ok([bits & ty.mask(), 0])
+}
+
+impl Function {
+    /// The results of `node`, which [`eval`] must take, if `known` gives the bits of every operand and it does
+    /// not trap.
+    #[inline]
+    pub fn eval_with(&self, node: &Node, mut known: impl FnMut(Value) -> Option<u64>) -> Option<[u64; 2]> {
+        let mut bits = [0; 3];
+        for (bits, &operand) in bits.iter_mut().zip(node.inline_operands()) {
+            *bits = known(operand)?;
+        }
+        eval(node, self.ty(node.args[0]), bits).ok()
+    }
 }
 
 fn integer(op: Opcode, ty: Type, a: u64, b: u64) -> Result<u64, TrapCode> {

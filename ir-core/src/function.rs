@@ -77,7 +77,7 @@ pub struct Function {
     pub nodes: PrimaryMap<Value, Node>,
     /// The source position of each node.
     pub positions: Vec<SourcePos>,
-    /// The operands of calls, returns and phis.
+    /// The operands of the nodes of [`Shape::List`]. See [`Node::pool_range`].
     pub pool: Vec<Value>,
     /// The instructions, block by block.
     pub order: Vec<Value>,
@@ -128,7 +128,7 @@ impl Function {
         self.switches.clear();
         self.slots.clear();
         self.traced_slots.clear();
-        let signature = decls.functions.get(id).and_then(|decl| decls.get_signature(decl.sig));
+        let signature = decls.get_signature_of(id);
         for (index, &ty) in signature.iter().flat_map(|s| &s.params).enumerate() {
             self.push(Node::param(ty, index as u32), SourcePos::NONE);
         }
@@ -143,8 +143,7 @@ impl Function {
     #[inline]
     pub fn signature(&self) -> &Signature {
         static NONE: LazyLock<Signature> = LazyLock::new(Signature::default);
-        let declared = self.decls.functions.get(self.id).and_then(|decl| self.decls.get_signature(decl.sig));
-        declared.unwrap_or_else(|| &NONE)
+        self.decls.get_signature_of(self.id).unwrap_or_else(|| &NONE)
     }
 
     /// Adds a node to the arena, but to no block.
@@ -162,6 +161,13 @@ impl Function {
             self.push(Node::proj(self.later_result(&node, index), inst, index as u32), position);
         }
         inst
+    }
+
+    /// Adds a stack slot, which is [traced](Self::traced_slots) if `is_traced`.
+    pub fn push_slot(&mut self, data: SlotData, is_traced: bool) -> Slot {
+        let slot = self.slots.push(data);
+        self.traced_slots.extend(is_traced.then_some(slot));
+        slot
     }
 
     /// The type of result number `index`, at least 1, of `node`.
@@ -226,7 +232,7 @@ impl Function {
     pub fn call_signature(&self, node: &Node) -> Option<&Signature> {
         match node.op {
             Opcode::Call | Opcode::CallIf | Opcode::Release | Opcode::TailCall => {
-                self.decls.get_signature(self.decls.functions.get(node.func())?.sig)
+                self.decls.get_signature_of(node.func())
             }
             Opcode::CallIndirect | Opcode::CallMethod | Opcode::TailCallIndirect => {
                 self.decls.get_signature(node.sig())
@@ -306,6 +312,12 @@ impl Function {
         blocks.iter().zip(values).map(|(block, &value)| (Block(block.0), value))
     }
 
+    /// The predecessor to which operand number `index` of the phi `node` belongs.
+    #[inline]
+    pub fn incoming_block(&self, node: &Node, index: usize) -> Block {
+        Block(self.pool[node.args[0].index() + node.args[1].index() + index].0)
+    }
+
     /// Keeps the operands of `phi` for which `keep` names a predecessor, which may be another one.
     pub fn remap_incoming(&mut self, phi: Value, mut keep: impl FnMut(Block) -> Option<Block>) {
         let node = &mut self.nodes[phi];
@@ -329,7 +341,7 @@ impl Function {
         (self.pool[end].0 as i32, self.pool[end + 1].0 as i32)
     }
 
-    /// The constant data and the offset in it at which `address + offset` points, if it does.
+    /// The bytes from `address + offset` on, if that points into constant data.
     pub fn constant_bytes(&self, address: Value, offset: i32) -> Option<&[u8]> {
         let node = &self.nodes[address];
         let (base, extra) = match node.op {
@@ -377,6 +389,27 @@ impl Function {
     pub fn tail_call_node(call: Node) -> Node {
         let op = if call.op == Opcode::Call { Opcode::TailCall } else { Opcode::TailCallIndirect };
         Node { op, ty: Type::Void, aux: 0, ..call }
+    }
+
+    /// `node` of `source` with as many other `operands`. The blocks, cases and slot that it names stay the same.
+    #[inline]
+    pub fn copy_node(
+        &mut self,
+        source: &Self,
+        mut node: Node,
+        operands: impl Iterator<Item = Value>,
+    ) -> Node {
+        let places = match node.pool_range() {
+            Some(range) => {
+                let start = self.pool.len();
+                self.pool.extend_from_slice(&source.pool[range]);
+                node.args[0] = Value::new(start);
+                &mut self.pool[start..]
+            }
+            None => &mut node.args[..],
+        };
+        places.iter_mut().zip(operands).for_each(|(place, operand)| *place = operand);
+        node
     }
 
     /// A return.

@@ -41,14 +41,7 @@ impl Function {
 
     /// The type of what the function yields, if it is a generator.
     pub fn yielded_type(&self) -> Type {
-        let signature = self.decls.functions.get(self.id).and_then(|decl| self.decls.get_signature(decl.sig));
-        signature.and_then(|signature| signature.results.first().copied()).unwrap_or_default()
-    }
-
-    /// The snapshot of `node`, if it takes one. Unlike [`Node::snapshot`], this also reads a `yield_from`.
-    #[inline]
-    pub fn snapshot_of(&self, node: &Node) -> Option<Value> {
-        self.operands(node).last().copied().filter(|_| node.op.has(Effects::RESUMES))
+        self.signature().results.first().copied().unwrap_or_default()
     }
 }
 

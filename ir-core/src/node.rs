@@ -1,4 +1,6 @@
-//! One instruction in 16 bytes, and the only place that knows what its fields hold for each opcode.
+//! One instruction in 16 bytes, with the constructors and accessors that say what its fields hold.
+//!
+//! Those for vectors, snapshots and yields are next to the types that they take.
 
 use crate::opcode::LIST;
 use crate::*;
@@ -80,7 +82,7 @@ impl Node {
         Self { op, ty, aux, args: [Value(args[0]), Value(args[1]), Value(args[2])] }
     }
 
-    /// An instruction without operands or results: `nop` or `breakpoint`.
+    /// An instruction without operands or results: `nop`, `breakpoint` or `fence`.
     #[inline]
     pub const fn nullary(op: Opcode) -> Self {
         Self::raw(op, Type::Void, 0, [0; 3])
@@ -98,7 +100,7 @@ impl Node {
         Self { op, ty, aux: 0, args: [x, y, ZERO] }
     }
 
-    /// A select, `mem_copy` or `mem_fill`.
+    /// An instruction with three operands and a result of type `ty`.
     #[inline]
     pub const fn ternary(op: Opcode, ty: Type, args: [Value; 3]) -> Self {
         Self { op, ty, aux: 0, args }

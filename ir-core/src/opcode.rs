@@ -209,7 +209,7 @@ opcodes! {
     Icmp        "icmp"         Fixed(2), [] "Compares two integers, pointers or references of one type, giving an `i32` 0 or 1.";
     Fcmp        "fcmp"         Fixed(2), [] "Compares two floats of one type, giving an `i32` 0 or 1.";
     Select      "select"       Fixed(3), [] "The second operand if the first, an integer, is not zero; else the third.";
-    SelectGuard "select_guard" Fixed(3), [] "A select that also holds under speculation: it never becomes a branch, and no earlier check removes it.";
+    SelectGuard "select_guard" Fixed(3), [] "A select that also holds under speculation: it never becomes a branch, and no earlier check removes it. It takes no floats or vectors.";
 
     ZExt        "zext"         Convert(Int, Int, Wider), [] "Widens with zeros.";
     SExt        "sext"         Convert(Int, Int, Wider), [] "Widens with the sign.";

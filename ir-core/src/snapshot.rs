@@ -1,7 +1,7 @@
 //! Snapshots, which say where the client's interpreter resumes, and the instructions that refer to them.
 //!
 //! A `snapshot` or `object` is an instruction without a result: it generates no code, and only other
-//! snapshots and objects and the instructions that leave the function may use it, as many as like.
+//! snapshots and objects and the instructions that leave the function may use it, any number of times.
 
 use crate::*;
 
@@ -58,7 +58,7 @@ impl Node {
         Self::raw(op, Type::Void, reason.0, [snapshot.0, 0, id.0])
     }
 
-    /// The snapshot of an instruction that takes one, which is its last operand.
+    /// The snapshot of an instruction that takes one. For a `yield_from`, see [`Function::snapshot_of`].
     #[inline]
     pub fn snapshot(&self) -> Option<Value> {
         self.inline_operands().last().copied().filter(|_| self.op.has(Effects::RESUMES))
@@ -100,6 +100,12 @@ impl Function {
     /// An object that was never allocated.
     pub fn object_node(&mut self, shape: u32, fields: impl Iterator<Item = (Value, Note)> + Clone) -> Node {
         self.noted_node(Opcode::Object, shape, fields)
+    }
+
+    /// The snapshot of `node`, if it takes one. Unlike [`Node::snapshot`], this also reads a `yield_from`.
+    #[inline]
+    pub fn snapshot_of(&self, node: &Node) -> Option<Value> {
+        self.operands(node).last().copied().filter(|_| node.op.has(Effects::RESUMES))
     }
 
     /// The snapshot of the frame that called the frame of the `snapshot` `node`.

@@ -3,7 +3,8 @@
 //! Edits are cheap because they are queued: a replaced node becomes an alias, and a new one is linked to
 //! the instruction that it precedes. [`Body::commit`] then rewrites the order and all operands in one walk.
 
-use crate::{Cfg, Flow, ValueTable, refill};
+use crate::numbering::ValueTable;
+use crate::{Cfg, Flow, refill};
 use davit_ir_core::*;
 use std::sync::Arc;
 
@@ -90,7 +91,7 @@ impl Body {
         &mut self.func
     }
 
-    /// The one value for a constant, slot address or data address.
+    /// The one value for a constant, slot address, data address or embedded reference.
     #[inline]
     pub fn floating(&mut self, node: Node) -> Value {
         let fresh = self.func.nodes.next_key();

@@ -6,7 +6,7 @@
 //! widest-path problem, which one run of Dijkstra's algorithm solves for all values at once. Only the values
 //! that do cross a point then have their live ranges walked.
 
-use crate::Flow;
+use crate::{Flow, needed};
 use davit_ir_core::*;
 use std::collections::BinaryHeap;
 
@@ -146,17 +146,4 @@ pub fn live_across(
     }
     points.sort_unstable_by_key(|point| point.0);
     points
-}
-
-/// For each node: whether it is essential, or something that is needs it.
-pub fn needed(func: &Function, flow: &Flow) -> Vec<bool> {
-    let insts = flow.order().iter().flat_map(|&block| func.insts(block));
-    let mut pending: Vec<_> = insts.copied().filter(|&inst| func[inst].is_essential()).collect();
-    let mut needed = vec![false; func.nodes.len()];
-    while let Some(value) = pending.pop() {
-        if needed.get_mut(value.index()).is_some_and(|seen| !std::mem::replace(seen, true)) {
-            pending.extend_from_slice(func.operands(&func[value]));
-        }
-    }
-    needed
 }

@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 const RECENT: usize = 256;
 
 /// Finds the value that already computes a node.
-pub struct ValueTable {
+pub(crate) struct ValueTable {
     /// The first users, each with the operand under which it is filed.
     firsts: Vec<(Node, Value, Value)>,
     /// By operand: an index into `firsts`, which is stale unless that entry names the operand.

@@ -168,7 +168,7 @@ fn check_tagging(func: &Function, node: &Node) -> Result<(), &'static str> {
                 "has the wrong types",
             )?;
             need(
-                third > (-f64::NAN).to_bits(),
+                third > 0xfff8_0000_0000_0000,
                 "needs a limit above 0xfff8000000000000, the NaN that arithmetic gives",
             )
         }
@@ -328,7 +328,7 @@ fn check_yield(func: &Function, node: &Node) -> Result<(), &'static str> {
     if node.op == Opcode::Yield {
         return Ok(());
     }
-    let send = func.decls.functions.get(node.func()).and_then(|decl| func.decls.get_signature(decl.sig));
+    let send = func.decls.get_signature_of(node.func());
     let send = send.ok_or("names a function that is not declared")?;
     check_signature(send)?;
     let params = args.iter().map(|&arg| type_of(func, arg)).chain([ty, Type::I32]);

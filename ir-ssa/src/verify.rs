@@ -21,26 +21,10 @@ pub fn verify(func: &Function) -> Result<(), IrError> {
     pointers::check(func, &flow)
 }
 
-/// An error at `inst` of `block`, as far as those are known.
-#[cold]
-pub(crate) fn error(
-    func: &Function,
-    block: Option<Block>,
-    inst: Option<Value>,
-    cause: impl Into<String>,
-) -> IrError {
-    let mut parts: Vec<_> = block.iter().map(|b| format!("block {b}")).collect();
-    parts.extend(inst.map(|v| format!("instruction {v}")));
-    let position = inst.and_then(|v| func.positions.get(v.index())).filter(|&&p| p != SourcePos::NONE);
-    parts.extend(position.map(|p| format!("source position {}", p.0)));
-    let place = if parts.is_empty() { "as a whole".into() } else { parts.join(", ") };
-    IrError { function: func.name().into(), place, cause: cause.into(), value: inst }
-}
-
 pub(crate) fn check_declaration(func: &Function) -> Result<(), IrError> {
-    let signature = func.decls.functions.get(func.id).and_then(|decl| func.decls.get_signature(decl.sig));
+    let signature = func.decls.get_signature_of(func.id);
     let checked = signature.ok_or("is not declared").and_then(typing::check_signature);
-    checked.map_err(|rule| error(func, None, None, format!("the function {rule}")))
+    checked.map_err(|rule| IrError::new(func, None, None, format!("the function {rule}")))
 }
 
 pub(crate) fn check_length(func: &Function, assignments: usize) -> Result<(), IrError> {
@@ -48,7 +32,7 @@ pub(crate) fn check_length(func: &Function, assignments: usize) -> Result<(), Ir
         return Ok(());
     }
     let cause = format!("it has more than {} values, listed operands and assignments", limits::NODES);
-    Err(error(func, None, None, cause))
+    Err(IrError::new(func, None, None, cause))
 }
 
 pub(crate) fn check_sizes(func: &Function) -> Result<(), IrError> {
@@ -71,14 +55,14 @@ pub(crate) fn check_sizes(func: &Function) -> Result<(), IrError> {
     } else {
         return Ok(());
     };
-    Err(error(func, None, None, cause))
+    Err(IrError::new(func, None, None, cause))
 }
 
 /// Checks what all nodes need in order to be read at all, and the types of those that float.
 fn check_nodes(func: &Function) -> Result<(), IrError> {
     let params = func.signature().params.len();
     if func.positions.len() != func.nodes.len() || func.nodes.len() < params {
-        return Err(error(func, None, None, "its positions or parameters are missing"));
+        return Err(IrError::new(func, None, None, "its positions or parameters are missing"));
     }
     for (value, node) in func.nodes.iter() {
         let misplaced = match node.op {
@@ -87,13 +71,18 @@ fn check_nodes(func: &Function) -> Result<(), IrError> {
             _ => value.index() < params || node.pool_range().is_some_and(|range| range.end > func.pool.len()),
         };
         if misplaced {
-            return Err(error(func, None, Some(value), "the node or its operands are not where they belong"));
+            return Err(IrError::new(
+                func,
+                None,
+                Some(value),
+                "the node or its operands are not where they belong",
+            ));
         }
         // The projections of a removed instruction stay behind; using one fails the dominance check.
         let orphan = node.op == Opcode::Proj && func[node.args[0]].op == Opcode::Alias;
         if node.op.has(Effects::FLOATS) && node.op != Opcode::Alias && !orphan {
             typing::check(func, node)
-                .map_err(|rule| error(func, None, Some(value), typing::explain(func, node, rule)))?;
+                .map_err(|rule| IrError::new(func, None, Some(value), typing::explain(func, node, rule)))?;
         }
     }
     Ok(())
@@ -104,16 +93,21 @@ fn check_blocks(func: &Function) -> Result<(), IrError> {
     for &block in &func.layout {
         let insts = func.blocks.get(block).and_then(|data| func.order.get(data.range()));
         if insts.is_none_or(<[_]>::is_empty) || std::mem::replace(&mut laid_out[block.index()], true) {
-            return Err(error(func, Some(block), None, "the block is empty, missing or laid out twice"));
+            return Err(IrError::new(
+                func,
+                Some(block),
+                None,
+                "the block is empty, missing or laid out twice",
+            ));
         }
     }
-    let entry = *func.layout.first().ok_or_else(|| error(func, None, None, "it has no blocks"))?;
+    let entry = *func.layout.first().ok_or_else(|| IrError::new(func, None, None, "it has no blocks"))?;
     let mut placed = vec![false; func.nodes.len()];
     for &block in &func.layout {
         let (insts, mut phis_allowed) = (func.insts(block), block != entry);
         let mut during = None;
         for (index, &inst) in insts.iter().enumerate() {
-            let fail = |cause: &str| Err(error(func, Some(block), Some(inst), cause));
+            let fail = |cause: &str| Err(IrError::new(func, Some(block), Some(inst), cause));
             let Some(node) = func.nodes.get(inst) else { return fail("there is no such node") };
             if node.op.has(Effects::FLOATS) || std::mem::replace(&mut placed[inst.index()], true) {
                 return fail("the node belongs in no block, or is in two places");
@@ -129,7 +123,7 @@ fn check_blocks(func: &Function) -> Result<(), IrError> {
             if let Some(during) = during.take_if(|_| node.is_essential())
                 && !node.op.has(Effects::CALLS)
             {
-                return Err(error(func, Some(block), Some(during), NO_CALL));
+                return Err(IrError::new(func, Some(block), Some(during), NO_CALL));
             }
             during = during.or((node.op == Opcode::DuringCall).then_some(inst));
             phis_allowed &= node.op == Opcode::Phi;
@@ -160,7 +154,7 @@ pub(crate) fn check_phis(func: &Function, flow: &Flow) -> Result<(), IrError> {
     let mut awaited = vec![false; func.blocks.len()];
     for &block in flow.order() {
         for &phi in func.phis(block) {
-            let fail = |cause| Err(error(func, Some(block), Some(phi), cause));
+            let fail = |cause| Err(IrError::new(func, Some(block), Some(phi), cause));
             flow.preds(block).iter().for_each(|pred| awaited[pred.index()] = true);
             for (from, _) in func.incoming(&func[phi]) {
                 if !func.blocks.is_valid(from)
@@ -196,7 +190,7 @@ pub(crate) fn check_dominance(func: &Function, flow: &Flow, homes: &mut Vec<u32>
             "it uses {value} (`{}`), which is not defined on every path to here",
             func[value].op.name()
         );
-        Err(error(func, Some(block), Some(inst), cause))
+        Err(IrError::new(func, Some(block), Some(inst), cause))
     };
     for &block in flow.order() {
         for &inst in func.insts(block) {

@@ -97,18 +97,15 @@ impl OperandRule {
 
 /// The `listed` types of [`operand_rule`] for `node`.
 pub(super) fn listed_types<'a>(func: &'a crate::Function, node: &crate::Node) -> &'a [Type] {
-    let own = func.decls.functions.get(func.id).and_then(|decl| func.decls.get_signature(decl.sig));
     match node.op {
         Opcode::YieldFrom | Opcode::YieldThenFrom => {
-            let send =
-                func.decls.functions.get(node.func()).and_then(|decl| func.decls.get_signature(decl.sig));
-            send.map_or(&[], |signature| &signature.params)
+            func.decls.get_signature_of(node.func()).map_or(&[], |signature| &signature.params)
         }
         op if op.is_vector() => {
             let types: &[Type] = &Type::ALL;
             types.iter().find(|&&ty| ty == node.lane()).map_or(&[], std::slice::from_ref)
         }
-        Opcode::Return | Opcode::Yield => own.map_or(&[], |signature| &signature.results),
+        Opcode::Return | Opcode::Yield => &func.signature().results,
         _ => func.call_signature(node).map_or(&[], |signature| &signature.params),
     }
 }

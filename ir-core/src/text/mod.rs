@@ -49,6 +49,13 @@ pub struct Module {
 }
 
 impl Module {
+    /// The module `decls`, whose local functions have the bodies `functions`, in any order. Each must share that
+    /// very `Arc`.
+    pub fn new(decls: Arc<Declarations>, mut functions: Vec<Function>) -> Self {
+        functions.sort_by_key(|func| func.id);
+        Self { decls, functions }
+    }
+
     /// The body of the function `id`, if the module has it.
     pub fn function(&self, id: FuncId) -> Option<&Function> {
         match self.functions.binary_search_by_key(&id, |func| func.id) {

@@ -4,7 +4,8 @@
 //! alike whatever their ids. Aliases print as what they stand for. A function's positions are left out
 //! if it has none, or if each is the line that the parser would give it anyway.
 //!
-//! With `{:#}`, a function's values and blocks keep their ids, as in the verifier's errors, and every position is written.
+//! With `{:#}`, a function's values and blocks keep their ids, as in the verifier's errors, and every
+//! position is written.
 
 use super::inference::{OperandRule, ResultRule, listed_types, operand_rule, result_rule};
 use super::lexer::{write_name, write_quoted};
@@ -157,9 +158,7 @@ impl<'a> Printer<'a> {
 
     /// Writes the function after `lines_before` other lines, and says how many it took.
     fn write(&self, out: &mut impl Write, lines_before: usize) -> Result<usize, fmt::Error> {
-        let (func, blank) = (self.func, Signature::default());
-        let signature = func.decls.functions.get(func.id).and_then(|decl| func.decls.get_signature(decl.sig));
-        let signature = signature.unwrap_or(&blank);
+        let (func, signature) = (self.func, self.func.signature());
         out.write_str("func ")?;
         write_name(out, func.name())?;
         let params = signature.params.iter().enumerate();

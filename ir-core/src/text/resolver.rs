@@ -116,17 +116,12 @@ impl Resolver<'_> {
     /// The node of `inst` without its operands, and with the type void if that is still to be inferred.
     fn outline(&mut self, inst: &Inst) -> Parsed<Node> {
         let immediate = match &inst.detail {
-            Detail::None | Detail::Cases(_) => 0,
-            Detail::Snapshot(..) | Detail::Object(..) => 0,
+            Detail::None | Detail::Cases(_) | Detail::Snapshot(..) | Detail::Object(..) => 0,
             Detail::Exit(id) => id.0,
             Detail::Reference(name) => self.globals.references.find(name)?,
             Detail::Function(name) | Detail::Release(name, _) => self.globals.functions.find(name)?,
             Detail::Data(name) => self.globals.data.find(name)?,
-            Detail::Slot(slot, traced) => {
-                let slot = self.func.slots.push(*slot);
-                self.func.traced_slots.extend(traced.then_some(slot));
-                slot.0
-            }
+            Detail::Slot(slot, traced) => self.func.push_slot(*slot, *traced).0,
             Detail::Signature(sig, _) => sig.0,
             Detail::Memory(offset, _) => *offset as u32,
         };

@@ -149,10 +149,11 @@ impl<'a> Interpreter<'a> {
     /// Calls the function `id`. Bits of `args` beyond their parameters' types are ignored.
     ///
     /// # Safety
-    /// Loads, stores, copies, fills and method calls use the process's own memory. Each byte that they
-    /// read must be initialized and readable, each that they write writable, and none may be used by
-    /// another thread or borrowed in a conflicting way meanwhile. A stack slot lives until its function
-    /// returns. For accesses marked `TRAPS`, this must hold of the [allowed](Self::allow_access) ranges.
+    /// Loads, stores, atomic operations, copies, fills, releases and method calls use the process's own memory.
+    /// Each byte that they read must be initialized and readable, and each that they write writable. None may be
+    /// borrowed in a conflicting way meanwhile, or used by another thread: atomic operations are plain accesses
+    /// here. A stack slot lives until its function returns or makes a tail call. For accesses marked `TRAPS`,
+    /// this must hold of the [allowed](Self::allow_access) ranges.
     pub unsafe fn call(&mut self, id: FuncId, args: &[u64]) -> Result<Vec<u64>, Stop> {
         // SAFETY: the caller vouches for the accesses of this one run, which `memory` does not outlive.
         let memory = unsafe { memory::Memory::new() };

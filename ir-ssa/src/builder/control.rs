@@ -41,7 +41,6 @@ impl Builder {
         if is_empty && self.events_before == self.variables.events.len() {
             self.detours.add(self.current, target);
         }
-
         self.end(Node::jump(target));
     }
 

@@ -1,6 +1,6 @@
-//! The builder's yields, and copies of instructions from another function.
+//! The builder's yields.
 
-use super::{Builder, MISSING, Results};
+use super::Builder;
 use davit_ir_core::*;
 
 impl Builder {
@@ -45,49 +45,6 @@ impl Builder {
     ) -> (Value, Value) {
         let node = self.body.func.yield_from_node(Opcode::YieldThenFrom, send, args, value, snapshot);
         self.suspend(node)
-    }
-
-    /// Appends a copy of `inst` of `source`, whose declarations and slots this function shares, with other
-    /// `operands`. It must be no phi or parameter, and name no block. Gives its results, or else itself.
-    pub fn copy(&mut self, source: &Function, inst: Value, operands: &[Value]) -> Results {
-        let Some(mut node) = source.nodes.get(inst).copied() else {
-            return Results::from_elem(
-                self.fail(format!("{inst} is not in the function that it is copied from")),
-                2,
-            );
-        };
-        let is_bound = matches!(node.op, Opcode::Phi | Opcode::Param | Opcode::Proj)
-            || node.op.has(Effects::GENERATOR)
-            || node.op.has(Effects::ENDS) && source.edges(&node).next().is_some();
-        if is_bound || operands.len() != source.operands(&node).len() {
-            let failed = self.fail(format!("`{}` cannot be copied with these operands", node.op.name()));
-            return Results::from_elem(failed, source.result_count(&node).max(1));
-        }
-        if let Some(range) = node.pool_range() {
-            let pool = &mut self.body.func.pool;
-            node.args[0] = Value::new(pool.len());
-            pool.extend(operands.iter().chain(&source.pool[range][operands.len()..]));
-        } else {
-            node.args[..operands.len()].copy_from_slice(operands);
-        }
-        self.has_volatile_pointers |= node.is_volatile_pointer();
-        let value = match node.op {
-            _ if node.op.has(Effects::CALLS) => return self.perform_call(node),
-            _ if node.op.has(Effects::FLOATS) => self.floating(node),
-            _ if node.op.has(Effects::ENDS) => {
-                self.end(node);
-                MISSING
-            }
-            Opcode::DuringCall => {
-                self.during_call(operands[0]);
-                MISSING
-            }
-            _ => self.perform(node),
-        };
-        match value {
-            MISSING => Results::from_elem(MISSING, 2),
-            _ => (value.index()..).take(source.result_count(&node).max(1)).map(Value::new).collect(),
-        }
     }
 
     fn suspend(&mut self, node: Node) -> (Value, Value) {

@@ -7,6 +7,8 @@
 mod atomics;
 mod calls;
 mod control;
+mod copy;
+mod declare;
 mod detours;
 mod generators;
 mod instructions;
@@ -16,10 +18,12 @@ mod speculation;
 mod variables;
 mod vectors;
 
+use crate::numbering::ValueTable;
 use crate::verify::NO_CALL;
-use crate::{Body, ValueTable, fold, pointers, typing, verify};
+use crate::{Body, fold, pointers, typing, verify};
 pub use calls::Results;
 use davit_ir_core::*;
+pub use declare::Declare;
 use std::sync::Arc;
 pub use variables::Variable;
 
@@ -46,8 +50,8 @@ enum Phase {
 
 /// Builds functions. Reusing one for the next function reuses its memory.
 ///
-/// Fill one block at a time, in any order, and end each with a jump, branch, switch, return or trap.
-/// No method panics on bad IR: the first mistake is remembered, and [`Builder::finish`] reports it.
+/// Fill one block at a time, in any order, and end each with a jump, branch, switch, return, tail call, exit or
+/// trap. No method panics on bad IR: the first mistake is remembered, and [`Builder::finish`] reports it.
 pub struct Builder {
     body: Body,
     phase: Phase,
@@ -179,12 +183,6 @@ impl Builder {
         &self.body.func
     }
 
-    /// The declarations, to add callees, signatures, data and references to a function that stands alone.
-    /// A module's functions must use only what their [`Source`](crate::Source) declares.
-    pub fn declare(&mut self) -> Declare<'_> {
-        Declare(Arc::make_mut(&mut self.body.func.decls))
-    }
-
     /// Gives the instructions that follow a source position.
     #[inline]
     pub fn set_position(&mut self, position: SourcePos) {
@@ -215,7 +213,7 @@ impl Builder {
         self.check_size()?;
         if let Some(block) = self.states.iter().position(|&state| state == BlockState::Awaited) {
             let cause = "an edge leads to the block, but it was never filled";
-            return Err(verify::error(self.func(), Some(Block::new(block)), None, cause));
+            return Err(IrError::new(self.func(), Some(Block::new(block)), None, cause));
         }
         verify::check_sizes(self.func())?;
         if !self.has_phis {
@@ -260,7 +258,7 @@ impl Builder {
     fn fail(&mut self, cause: impl Into<String>) -> Value {
         if self.error.is_none() {
             let func = &self.body.func;
-            let mut error = verify::error(func, Some(self.current), None, cause);
+            let mut error = IrError::new(func, Some(self.current), None, cause);
             let start = func.blocks.get(self.current).map_or(0, |block| block.start as usize);
             error.place += &format!(", after {} instructions", func.order.len().saturating_sub(start));
             if self.position != SourcePos::NONE {
@@ -312,6 +310,24 @@ impl Builder {
         if self.admits(&node) { fold::Context::compute(self, node) } else { MISSING }
     }
 
+    /// Like [`Builder::compute`], with all the rules in line, for the few opcodes that make up most code.
+    #[inline(always)]
+    fn compute_often(&mut self, node: Node) -> Value {
+        if self.admits(&node) { self.fold_and_number(node) } else { MISSING }
+    }
+
+    #[inline(always)]
+    fn fold_and_number(&mut self, mut node: Node) -> Value {
+        if let Some(value) = fold::fold(self, &mut node) {
+            return value;
+        }
+        let (fresh, mut first) = (self.body.func.nodes.next_key(), self.run.1);
+        if first < self.safepoint && self.body.func.observes_address(&node) {
+            first = self.safepoint;
+        }
+        self.numbers.find_or_record(node, fresh, |known| known >= first).unwrap_or_else(|| self.append(node))
+    }
+
     /// Checks and appends a node as it is.
     #[inline(always)]
     fn perform(&mut self, node: Node) -> Value {
@@ -347,54 +363,5 @@ impl fold::Context for Builder {
 
     fn compute(&mut self, node: Node) -> Value {
         self.fold_and_number(node)
-    }
-}
-
-impl Builder {
-    /// Like [`Builder::compute`], with all the rules in line, for the few opcodes that make up most code.
-    #[inline(always)]
-    fn compute_often(&mut self, node: Node) -> Value {
-        if self.admits(&node) { self.fold_and_number(node) } else { MISSING }
-    }
-
-    #[inline(always)]
-    fn fold_and_number(&mut self, mut node: Node) -> Value {
-        if let Some(value) = fold::fold(self, &mut node) {
-            return value;
-        }
-        let (fresh, mut first) = (self.body.func.nodes.next_key(), self.run.1);
-        if first < self.safepoint && self.body.func.observes_address(&node) {
-            first = self.safepoint;
-        }
-        self.numbers.find_or_record(node, fresh, |known| known >= first).unwrap_or_else(|| self.append(node))
-    }
-}
-
-/// Adds to the declarations of a function that stands alone.
-pub struct Declare<'a>(&'a mut Declarations);
-
-impl Declare<'_> {
-    /// See [`Declarations::signature`].
-    pub fn signature(self, signature: Signature) -> SigId {
-        self.0.signature(signature)
-    }
-
-    /// See [`Declarations::import`].
-    pub fn import(self, name: impl Into<String>, signature: Signature) -> FuncId {
-        self.0.import(name, signature)
-    }
-
-    /// See [`Declarations::reference`].
-    pub fn reference(self, name: impl Into<String>, cell: RootCell) -> RefId {
-        self.0.reference(name, cell)
-    }
-
-    /// See [`Declarations::constant`].
-    pub fn constant(
-        self,
-        name: impl Into<String>,
-        bytes: impl Into<std::borrow::Cow<'static, [u8]>>,
-    ) -> DataId {
-        self.0.constant(name, bytes)
     }
 }

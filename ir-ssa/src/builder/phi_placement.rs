@@ -259,8 +259,7 @@ impl PhiPlacement {
 
     fn keep_in_slot(&mut self, variables: &Variables, state: &State, body: &mut Body) {
         let (ty, access) = (state.ty, Access::of(state.ty));
-        let slot = body.func.slots.push(SlotData { size: ty.bytes(), align: ty.bytes() });
-        body.func.traced_slots.extend((ty == Type::Ref).then_some(slot));
+        let slot = body.func.push_slot(SlotData { size: ty.bytes(), align: ty.bytes() }, ty == Type::Ref);
         let address = body.floating(Node::slot_addr(slot));
         if self.writes.first().is_none_or(|write| write.0 != 0) {
             self.writes.push((0, body.constant(ty, 0)));

@@ -18,8 +18,7 @@ impl Builder {
 
     /// The general form of [`Builder::stack_slot`] and [`Builder::traced_slot`].
     pub fn slot(&mut self, data: SlotData, is_traced: bool) -> Value {
-        let slot = self.body.func.slots.push(data);
-        self.body.func.traced_slots.extend(is_traced.then_some(slot));
+        let slot = self.body.func.push_slot(data, is_traced);
         self.floating(Node::slot_addr(slot))
     }
 
@@ -126,8 +125,7 @@ impl Builder {
         if let Some(points) = points {
             needed = self.and(needed, points);
         }
-        let decls = &self.func().decls;
-        let wanted = decls.functions.get(callee).and_then(|decl| decls.get_signature(decl.sig));
+        let wanted = self.func().decls.get_signature_of(callee);
         let (context, wanted) = (usize::from(barrier.context), wanted.map_or(0, |sig| sig.params.len()));
         let mut args: SmallVec<[_; 8]> = (0..context).map(|index| self.param(index)).collect();
         args.extend([object, value].into_iter().take(wanted.saturating_sub(context)));

@@ -88,12 +88,8 @@ pub fn flagged(cx: &mut impl Context, node: &mut Node) -> Option<(Value, Value)>
 }
 
 /// The results of `node`, if its operands are constants and it does not trap.
-fn evaluate_all(func: &Function, node: &Node) -> Option<[u64; 2]> {
-    let mut bits = [0; 3];
-    for (bits, &operand) in bits.iter_mut().zip(node.inline_operands()) {
-        *bits = func.constant(operand)?;
-    }
-    eval(node, node.ty, bits).ok()
+pub(crate) fn evaluate_all(func: &Function, node: &Node) -> Option<[u64; 2]> {
+    func.eval_with(node, |operand| func.constant(operand))
 }
 
 /// Like [`fold`], for a load or store: moves constants into the offset, makes accesses through a

@@ -8,7 +8,7 @@
 mod settle;
 
 use crate::crossing::crossings;
-use crate::{Body, Flow, fold, verify};
+use crate::{Body, Flow, fold};
 use davit_ir_core::*;
 
 /// Where a value comes from. Later variants absorb earlier ones.
@@ -151,7 +151,7 @@ fn check_raw(func: &Function, flow: &Flow, origins: &[Origin]) -> Result<(), IrE
             "{value} is a raw pointer made from the bits of a reference, and {fault}, where the object may \
              move; derive it with `ptr_add` or `untag` instead of `bitcast`"
         );
-        Err(verify::error(func, Some(block), Some(user), cause))
+        Err(IrError::new(func, Some(block), Some(user), cause))
     };
     let needed = crate::needed(func, flow);
     for &block in flow.order() {

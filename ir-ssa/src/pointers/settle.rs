@@ -6,7 +6,7 @@
 //! pointer that is not interior as the null reference plus its address.
 
 use super::Origin;
-use crate::Body;
+use crate::{Body, fold};
 use davit_ir_core::*;
 
 /// The most `ptr_add`s between an interior pointer and its anchor.
@@ -131,13 +131,9 @@ impl Settler<'_> {
 
     /// Inserts the pure `node`, unless all its operands are constant.
     fn emit(&mut self, node: Node) -> Value {
-        let (func, mut bits) = (&self.body.func, [0; 3]);
-        let mut operands = node.inline_operands().iter().zip(&mut bits);
-        if operands.all(|(&operand, bits)| func.constant(operand).inspect(|&known| *bits = known).is_some())
-            && let Ok([bits, _]) = eval(&node, func.ty(node.args[0]), bits)
-        {
-            return self.body.constant(node.ty, bits);
+        match fold::evaluate_all(&self.body.func, &node) {
+            Some([bits, _]) => self.body.constant(node.ty, bits),
+            None => self.body.insert_before(self.at, node),
         }
-        self.body.insert_before(self.at, node)
     }
 }

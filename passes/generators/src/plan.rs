@@ -55,7 +55,7 @@ impl<'a> Plan<'a> {
         };
         plan.check_spec()?;
         if let Some(&call) = func.order.iter().find(|&&inst| func[inst].op.is_tail_call()) {
-            return Err(error(func, Some(call), "a generator cannot make a tail call"));
+            return Err(IrError::new(func, None, Some(call), "a generator cannot make a tail call"));
         }
 
         let live = live_across(func, flow, Node::is_yield);
@@ -65,7 +65,7 @@ impl<'a> Plan<'a> {
             let held = plan.held(inst, live);
             if let Some(value) = held.iter().find(|v| in_slot[v.index()] && func.ty(**v) == Type::Ptr) {
                 let cause = format!("{value} points into a stack slot, and no slot survives a yield");
-                return Err(error(func, Some(inst), cause));
+                return Err(IrError::new(func, None, Some(inst), cause));
             }
             live.iter().chain(&held).for_each(|value| plan.crosses[value.index()] = true);
             let references = held.iter().take_while(|&&value| func.ty(value) == Type::Ref).count();
@@ -75,7 +75,7 @@ impl<'a> Plan<'a> {
         }
         plan.lay_out();
         if i32::try_from(8 * plan.layout.words as i64 + i64::from(spec.offset.max(0))).is_err() {
-            return Err(error(func, None, "its frame ends over 2 GiB into its holder"));
+            return Err(IrError::new(func, None, None, "its frame ends over 2 GiB into its holder"));
         }
         Ok(plan)
     }
@@ -111,7 +111,7 @@ impl<'a> Plan<'a> {
         } else {
             return Ok(());
         };
-        Err(error(self.func, None, cause))
+        Err(IrError::new(self.func, None, None, cause))
     }
 
     /// The values that the frame holds at the yield `inst`: references first, and each kind in ascending order.
@@ -184,21 +184,33 @@ fn regions(func: &Function) -> Result<(Value, Vec<bool>, Vec<bool>), IrError> {
     let placed =
         func.layout.iter().flat_map(|&block| func.insts(block).iter().map(move |&inst| (block, inst)));
     let mut initials = placed.filter(|&(_, inst)| func[inst].op == Opcode::InitialYield);
-    let (home, initial) =
-        initials.next().ok_or_else(|| error(func, None, "a generator needs an `initial_yield`"))?;
+    let (home, initial) = initials
+        .next()
+        .ok_or_else(|| IrError::new(func, None, None, "a generator needs an `initial_yield`"))?;
     let before = reach(vec![func.layout[0]], &|block| first_yield(block).is_none());
     let after = reach(successors(func, home).collect(), &|_| true);
     if let Some(again) = initials.next().map(|second| second.1).or(after[home.index()].then_some(initial)) {
-        return Err(error(func, Some(again), "a generator has one `initial_yield`, which is in no loop"));
+        return Err(IrError::new(
+            func,
+            None,
+            Some(again),
+            "a generator has one `initial_yield`, which is in no loop",
+        ));
     }
     let returns_holder = func.ty(func[initial].args[0]) == func.yielded_type();
     for &block in func.layout.iter().filter(|block| before[block.index()]) {
         let end = first_yield(block).unwrap_or(func.terminator(block));
         if func[end].is_yield() && end != initial {
-            return Err(error(func, Some(end), "the yield can be reached before the `initial_yield`"));
-        } else if func[end].op == Opcode::Return && !returns_holder {
-            return Err(error(
+            return Err(IrError::new(
                 func,
+                None,
+                Some(end),
+                "the yield can be reached before the `initial_yield`",
+            ));
+        } else if func[end].op == Opcode::Return && !returns_holder {
+            return Err(IrError::new(
+                func,
+                None,
                 Some(end),
                 "a return before the `initial_yield` must have the holder's type",
             ));
@@ -209,11 +221,4 @@ fn regions(func: &Function) -> Result<(Value, Vec<bool>, Vec<bool>), IrError> {
 
 pub(crate) fn successors(func: &Function, block: Block) -> impl Iterator<Item = Block> {
     func.edges(&func[func.terminator(block)]).map(|edge| edge.0)
-}
-
-fn error(func: &Function, inst: Option<Value>, cause: impl Into<String>) -> IrError {
-    let place = inst.map_or("as a whole".into(), |inst| {
-        format!("instruction {inst}, source position {}", func.positions[inst.index()].0)
-    });
-    IrError { function: func.name().into(), place, cause: cause.into(), value: inst }
 }

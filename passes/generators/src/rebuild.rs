@@ -245,8 +245,7 @@ impl<'a> Rebuild<'a> {
         let (spec, base, holder) = (self.plan.spec, self.base(), self.value(self.plan.holder));
         // A barrier that learns only of the holder needs to run only once.
         let once = spec.barrier.filter(|barrier| {
-            let decls = &self.func.decls;
-            let params = barrier.call.and_then(|call| decls.get_signature(decls.functions.get(call)?.sig));
+            let params = barrier.call.and_then(|call| self.func.decls.get_signature_of(call));
             !barrier.before
                 && !matches!(barrier.test, BarrierTest::Card { .. })
                 && params.is_some_and(|signature| signature.params.len() <= usize::from(barrier.context) + 1)

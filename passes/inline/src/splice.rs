@@ -213,19 +213,7 @@ impl Splicer {
                 cases.targets.iter_mut().for_each(|edge| edge.0 = block(edge.0));
                 Node::switch(value(node.args[0]), func.switches.push(cases))
             }
-            _ => {
-                let (mut copy, operands) = (*node, callee.operands(node));
-                let slots = match node.pool_range() {
-                    Some(range) => {
-                        copy.args[0] = Value::new(func.pool.len());
-                        func.pool.extend_from_slice(&callee.pool[range]);
-                        &mut func.pool[copy.args[0].index()..]
-                    }
-                    None => &mut copy.args[..],
-                };
-                slots.iter_mut().zip(operands).for_each(|(slot, &operand)| *slot = value(operand));
-                copy
-            }
+            _ => func.copy_node(callee, *node, callee.operands(node).iter().copied().map(value)),
         }
     }
 }

@@ -110,10 +110,8 @@ impl BatchReleases {
     fn replace_run(&mut self, body: &mut Body, batch: FuncId) {
         let (func, last) = (body.func_mut(), self.run[self.run.len() - 1]);
         let ty = func.ty(func[last].args[0]);
-        let slot = *self.slots[usize::from(ty == Type::Ref)].get_or_insert_with(|| {
-            func.traced_slots.extend((ty == Type::Ref).then_some(func.slots.next_key()));
-            func.slots.push(SlotData { size: 0, align: 8 })
-        });
+        let slot = *self.slots[usize::from(ty == Type::Ref)]
+            .get_or_insert_with(|| func.push_slot(SlotData { size: 0, align: 8 }, ty == Type::Ref));
         let size = &mut func.slots[slot].size;
         *size = (*size).max(8 * self.run.len() as u32);
         let collects = self.run.iter().any(|&release| func[release].is_safepoint());

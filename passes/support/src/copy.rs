@@ -4,7 +4,7 @@ use davit_ir_core::*;
 use davit_ir_ssa::Body;
 
 /// `node` with its own copy of whatever it keeps in the pool of `func`.
-pub fn unshared(func: &mut Function, mut node: Node) -> Node {
+pub(crate) fn unshared(func: &mut Function, mut node: Node) -> Node {
     if let Some(range) = node.pool_range() {
         node.args[0] = Value::new(func.pool.len());
         func.pool.extend_from_within(range);

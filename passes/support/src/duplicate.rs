@@ -7,7 +7,8 @@
 //!
 //! Requires: no copied block is the immediate dominator of another, whose new phis would need copies too.
 
-use crate::{Homes, copy_before, operand_from, retarget, unshared};
+use crate::copy::unshared;
+use crate::{Homes, copy_before, operand_from, retarget};
 use davit_ir_core::*;
 use davit_ir_ssa::{Body, refill};
 
@@ -138,7 +139,7 @@ impl Duplicator {
                     let func = body.func();
                     let old = func.operands(&node)[slot];
                     if let Some(home) = self.copied_home(func, old) {
-                        let pred = (node.op == Opcode::Phi).then(|| pred_at(func, &node, slot));
+                        let pred = (node.op == Opcode::Phi).then(|| func.incoming_block(&node, slot));
                         let new = self.stand_in(body, old, home, pred.unwrap_or(block));
                         body.func_mut().operands_mut(inst)[slot] = new;
                     }
@@ -270,9 +271,4 @@ impl Duplicator {
         }
         self.incoming = incoming;
     }
-}
-
-/// The predecessor for operand number `slot` of `phi`.
-fn pred_at(func: &Function, phi: &Node, slot: usize) -> Block {
-    Block::from_u32(func.pool[phi.args[0].index() + phi.args[1].index() + slot].as_u32())
 }

@@ -25,7 +25,7 @@ mod effects;
 mod homes;
 
 pub use chains::Chains;
-pub use copy::{copy_before, unshared};
+pub use copy::copy_before;
 pub use duplicate::Duplicator;
 pub use edges::{Cycle, entry_of, operand_from, preheader, rename_preds, retarget, test_on_edge};
 pub use effects::{Classes, LoopWrites, is_pinned_cast, read_class, written_class};

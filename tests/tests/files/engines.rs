@@ -45,10 +45,9 @@ impl Compiled {
             observer: Some(observer),
             ..Options::default()
         };
-        let source = FunctionList::new(module.decls.clone(), module.functions.clone());
         let (jit, mut imports) = (Jit::with_options(options)?, host::imports(&module.decls));
         managed::supply(&jit, &mut imports, &module.decls)?;
-        let code = jit.compile_module_with(&source, &imports)?;
+        let code = jit.compile_module_with(module, &imports)?;
         let stages = std::mem::take(&mut *stages.lock().unwrap());
         for inst in stages.values().flat_map(|stage| &stage.1) {
             let is_allowed = inst.cpuid_features().iter().all(|&feature| has_feature(cpu, feature));

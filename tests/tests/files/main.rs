@@ -4,6 +4,7 @@
 //! optimization level for each CPU level that the host has; results, traps, exits and memory must all agree.
 //! The directives, which are comments, are listed in `tests/files/README.md`.
 
+mod boundaries;
 mod calls;
 mod directives;
 mod engines;

@@ -3,7 +3,7 @@
 //! An operand is a parameter, a constant, a load that ends at the page's end, or the low part of a wider
 //! value. A narrow result is also widened, which shows upper bits that are wrongly taken to be clean.
 
-use crate::calls::edges;
+use crate::boundaries::edges;
 use davit_jit_runtime::ir::text::{self, Constant};
 use davit_jit_runtime::ir::{FloatCond, IntCond, Opcode, Shape, Type};
 use davit_jit_runtime::ssa::verify;

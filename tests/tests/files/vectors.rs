@@ -1,7 +1,7 @@
 //! Writes a file for a vector opcode, with a swept function for each kind of lane, index or condition, and
 //! way of getting operands: as parameters, or one as a constant or a load that ends at the page's end.
 
-use crate::calls::{edges, vector};
+use crate::boundaries::{edges, vector};
 use davit_jit_runtime::ir::text::Constant;
 use davit_jit_runtime::ir::{FloatCond, IntCond, Lanes, Opcode, Type, VectorForm};
 use fastrand::Rng;
