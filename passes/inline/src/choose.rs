@@ -1,5 +1,6 @@
 //! Decides which calls to inline.
 
+use crate::addresses;
 use crate::splice::{Site, Splicer};
 use davit_ir_core::*;
 use davit_ir_ssa::{Body, Builder, Frequencies, Pass, Source};
@@ -37,7 +38,7 @@ impl Pass for Inline {
         self.find_candidates(body, source);
         if !self.candidates.is_empty() {
             self.keep_the_best(body);
-            self.build_callees(body.func(), source);
+            self.build_callees(body, source);
         }
         if !self.sites.is_empty() {
             self.splicer.splice_all(body, &self.sites, &self.callees);
@@ -83,7 +84,8 @@ impl Inline {
     }
 
     /// Builds each callee once. One that cannot be built is left to report its own error.
-    fn build_callees(&mut self, func: &Function, source: &dyn Source) {
+    fn build_callees(&mut self, body: &Body, source: &dyn Source) {
+        let func = body.func();
         let call = |site: &Site| &func[func.order[site.index]];
         self.candidates.sort_by_key(|candidate| call(&candidate.0).func());
         let mut built = 0;
@@ -114,6 +116,7 @@ impl Inline {
             std::mem::swap(&mut self.callees[built], callee);
             built += 1;
         }
+        addresses::keep_hidden(body, &mut self.sites, &self.callees[..built]);
         self.sites.sort_by_key(|site| site.index);
     }
 }

@@ -10,28 +10,12 @@
 //! caller.
 //!
 //! ```
-//! use davit_ir_core::{Declarations, FuncId, Opcode, text};
-//! use davit_ir_ssa::{Builder, Pass, Source, SourceError};
-//! use std::sync::Arc;
+//! use davit_ir_core::{Opcode, text};
+//! use davit_ir_ssa::{Builder, Pass};
 //!
-//! struct Text(text::Module);
-//!
-//! impl Source for Text {
-//!     fn declarations(&self) -> &Arc<Declarations> {
-//!         &self.0.decls
-//!     }
-//!     fn build(&self, id: FuncId, builder: &mut Builder) -> Result<(), SourceError> {
-//!         builder.adopt(self.0.function(id).ok_or("no body")?);
-//!         Ok(())
-//!     }
-//!     fn size_hint(&self, id: FuncId) -> Option<usize> {
-//!         Some(self.0.function(id)?.order.len())
-//!     }
-//! }
-//!
-//! let source = Text(text::parse("func idle() {\n ret\n}\nfunc main() {\n call idle()\n ret\n}")?);
+//! let source = text::parse("func idle() {\n ret\n}\nfunc main() {\n call idle()\n ret\n}")?;
 //! let mut builder = Builder::default();
-//! builder.adopt(&source.0.functions[1]);
+//! builder.adopt(&source.functions[1]);
 //! let body = builder.finish()?;
 //! davit_pass_inline::Inline::default().run(body, &source);
 //! assert!(body.func().order.iter().all(|&inst| body.func()[inst].op != Opcode::Call));
@@ -41,6 +25,7 @@
 //! [`Source::size_hint`]: davit_ir_ssa::Source::size_hint
 #![forbid(unsafe_code)]
 
+mod addresses;
 mod choose;
 mod splice;
 
