@@ -84,11 +84,7 @@ impl Edge<'_> {
         if node.op.is_vector() {
             return None;
         }
-        let mut bits = [0; 3];
-        for (bits, &operand) in bits.iter_mut().zip(node.inline_operands()) {
-            *bits = self.constant(operand)?;
-        }
-        eval(node, self.func.ty(node.args[0]), bits).ok().map(|results| results[0])
+        self.func.eval_with(node, |operand| self.constant(operand)).map(|results| results[0])
     }
 
     /// Whether the block's `value` equals `earlier`, which was computed before the edge.

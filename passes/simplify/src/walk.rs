@@ -282,7 +282,7 @@ impl Walk<'_> {
             let mask = self.constant(to, access.extend(to, u64::MAX));
             return Some(self.compute(Node::binary(Opcode::And, to, value, mask)));
         }
-        let narrow = Type::ALL.into_iter().find(|ty| ty.is_int() && ty.bytes() == access.bytes())?;
+        let narrow = Type::int_of(access.bytes());
         let low =
             if from == narrow { value } else { self.compute(Node::unary(Opcode::Trunc, narrow, value)) };
         let extend = if signed { Opcode::SExt } else { Opcode::ZExt };

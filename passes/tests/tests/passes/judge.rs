@@ -5,30 +5,12 @@
 
 use davit_interp::{Interpreter, Stop};
 use davit_ir_core::*;
-use davit_ir_ssa::{Builder, Pass, Source, SourceError, verify};
+use davit_ir_ssa::{Builder, Pass, verify};
 use std::cell::{Cell, RefCell};
-use std::sync::Arc;
 
 const WORDS: usize = 32;
 const FUEL: u64 = 3000;
 const SAMPLES: usize = 200;
-
-struct Text<'a>(&'a text::Module);
-
-impl Source for Text<'_> {
-    fn declarations(&self) -> &Arc<Declarations> {
-        &self.0.decls
-    }
-
-    fn build(&self, id: FuncId, builder: &mut Builder) -> Result<(), SourceError> {
-        builder.adopt(self.0.function(id).ok_or("it has no body")?);
-        Ok(())
-    }
-
-    fn size_hint(&self, id: FuncId) -> Option<usize> {
-        Some(self.0.function(id)?.order.len())
-    }
-}
 
 pub fn optimize(module: &text::Module, passes: &mut [&mut dyn Pass]) -> Vec<Function> {
     let mut builder = Builder::default();
@@ -36,7 +18,7 @@ pub fn optimize(module: &text::Module, passes: &mut [&mut dyn Pass]) -> Vec<Func
         builder.adopt(func);
         let body = builder.finish().unwrap();
         for pass in passes.iter_mut() {
-            pass.run(body, &Text(module));
+            pass.run(body, module);
             body.commit();
             verify(body.func())
                 .unwrap_or_else(|error| panic!("after `{}`, {error}, of\n{func}", pass.name()));
