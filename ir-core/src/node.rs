@@ -8,7 +8,6 @@ use std::hash::{Hash, Hasher};
 
 /// How often an edge is expected to be taken.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[repr(u8)]
 pub enum Hint {
     /// Nothing is known.
     #[default]
@@ -17,9 +16,22 @@ pub enum Hint {
     Likely,
     /// Hardly ever. Code that only such edges reach is cold.
     Unlikely,
+    /// In so many of 100 cases, as a profile tells. Even 0 does not make the edge cold.
+    Weight(u8),
 }
 
 impl Hint {
+    /// The `aux` of a branch whose first edge has this hint.
+    #[inline]
+    pub(crate) const fn bits(self) -> u16 {
+        match self {
+            Self::None => 0,
+            Self::Likely => 1,
+            Self::Unlikely => 2,
+            Self::Weight(percent) => 0x100 | percent as u16,
+        }
+    }
+
     /// The hint for the other edge of a two-way branch.
     #[inline]
     pub const fn opposite(self) -> Self {
@@ -27,6 +39,7 @@ impl Hint {
             Self::None => Self::None,
             Self::Likely => Self::Unlikely,
             Self::Unlikely => Self::Likely,
+            Self::Weight(percent) => Self::Weight(100u8.saturating_sub(percent)),
         }
     }
 }
@@ -209,7 +222,7 @@ impl Node {
     /// A two-way branch. `hint` is about the edge to `yes`.
     #[inline]
     pub const fn branch(cond: Value, yes: Block, no: Block, hint: Hint) -> Self {
-        Self::raw(Opcode::Branch, Type::Void, hint as u16, [cond.0, yes.0, no.0])
+        Self::raw(Opcode::Branch, Type::Void, hint.bits(), [cond.0, yes.0, no.0])
     }
 
     /// A switch on `value`.
@@ -384,6 +397,7 @@ impl Node {
         match self.aux {
             1 => Hint::Likely,
             2 => Hint::Unlikely,
+            0x100.. => Hint::Weight(self.aux as u8),
             _ => Hint::None,
         }
     }

@@ -126,6 +126,8 @@ impl Frequencies {
             COLD_WEIGHT
         } else if hint == Hint::None && (favoured || flow.rank(target) >= from.loop_end) {
             1.0 / TRIPS
+        } else if let Hint::Weight(percent) = hint {
+            f32::from(percent).max(0.5) / 50.0
         } else {
             1.0
         }

@@ -1,5 +1,5 @@
 //! Profile-guided layout as a pass crate: [`Count`] makes a function count how often each block runs, and
-//! [`Weigh`] turns those counts into hints on its branches when it is compiled again.
+//! [`Weigh`] turns those counts into weights on its branches when it is compiled again.
 //!
 //! Both passes go right after `build`, where the same function has the same blocks in each compile.
 //!
@@ -81,8 +81,8 @@ impl Pass for Count {
     }
 }
 
-/// Replaces the hints of every branch and switch that has run: its rare edges become unlikely, which makes what
-/// only they reach cold, for the block layout and for the register allocator.
+/// Replaces the hints of every branch and switch that has run: each edge gets its weight, which tells the
+/// register allocator where moves and spills are cheap. A rare one becomes unlikely, and what only it reaches cold.
 #[derive(Clone)]
 pub struct Weigh(pub Profile);
 
@@ -101,7 +101,7 @@ impl Pass for Weigh {
             let node = body.func()[inst];
             match node.op {
                 Opcode::Branch => {
-                    let hint = if hints[0] == Hint::None { hints[1].opposite() } else { hints[0] };
+                    let hint = if hints[1] == Hint::Unlikely { Hint::Likely } else { hints[0] };
                     body.set(inst, Node::branch(node.args[0], node.target(0), node.target(1), hint));
                 }
                 Opcode::Switch => {
@@ -128,7 +128,7 @@ fn hints(func: &Function, flow: &Flow, counts: &[u64], block: Block) -> Vec<Hint
         let is_exit =
             flow.loop_header(block).is_some_and(|head| !flow.loop_ranks(head).contains(&flow.rank(target)));
         let few = if is_exit { 0 } else { count(block) / RARE };
-        if taken <= few { Hint::Unlikely } else { Hint::None }
+        if taken <= few { Hint::Unlikely } else { Hint::Weight((100 * taken / count(block)).min(100) as u8) }
     };
     targets.map(hint).collect()
 }

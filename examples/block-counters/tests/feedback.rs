@@ -2,7 +2,7 @@
 
 use davit_example_block_counters::{Count, Profile, Weigh};
 use davit_jit_runtime::ir::text;
-use davit_jit_runtime::{FunctionList, Jit, OptLevel, Options, Pass, TypedFunc};
+use davit_jit_runtime::{Builder, EntityRef, FunctionList, Jit, OptLevel, Options, Pass, TypedFunc, ssa};
 
 /// Each arm's constant shows where the arm lies in the machine code.
 const ARMS: [u32; 3] = [0x1111_1111, 0x2222_2222, 0x3333_3333];
@@ -95,6 +95,24 @@ fn counts_are_exact() {
             func.layout.iter().map(|block| counts[block.as_u32() as usize]).collect();
         assert_eq!(in_source_order, [2, 108, 56, 108, 2]);
     }
+}
+
+#[test]
+fn frequencies_follow_the_counts() {
+    let (profile, _) = train(LOOP, OptLevel::Full, &[(100, 3), (100, 0)]);
+    let (module, mut b) = (text::parse(LOOP).unwrap(), Builder::default());
+    b.adopt(&module.functions[0]);
+    let (body, mut frequencies) = (b.finish().unwrap(), ssa::Frequencies::default());
+    Weigh(profile.clone()).run(body, &module);
+    frequencies.compute(body.func(), body.flow());
+    let (counts, [head, side]) =
+        (profile.counts(body.func()).unwrap(), [1, 2].map(|rank| body.func().layout[rank]));
+    let measured = counts[side.index()] as f32 / counts[head.index()] as f32;
+    assert!(
+        (frequencies.of(side) / frequencies.of(head) - measured).abs() < 0.011 && measured < 0.4,
+        "{measured}"
+    );
+    assert!(text::parse(&body.func().to_string()).unwrap().to_string().contains(" weight "));
 }
 
 #[test]

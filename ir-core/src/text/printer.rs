@@ -383,11 +383,12 @@ impl<'a> Printer<'a> {
     }
 
     fn edge(&self, (block, hint): (Block, Hint)) -> impl Display {
-        let hint = match hint {
-            Hint::None => "",
-            Hint::Likely => " likely",
-            Hint::Unlikely => " unlikely",
-        };
+        let hint = fmt::from_fn(move |f| match hint {
+            Hint::None => Ok(()),
+            Hint::Likely => f.write_str(" likely"),
+            Hint::Unlikely => f.write_str(" unlikely"),
+            Hint::Weight(percent) => write!(f, " weight {percent}"),
+        });
         fmt::from_fn(move |f| match self.block_numbers[block] {
             Some(number) => write!(f, "b{number}{hint}"),
             None => write!(f, "{MISSING}{hint}"),

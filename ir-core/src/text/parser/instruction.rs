@@ -214,6 +214,9 @@ fn trap_code(word: &str) -> Option<TrapCode> {
 
 fn edge<'a>(input: &mut Cursor<'a>) -> Parsed<(Name<'a>, Hint)> {
     let block = input.name("a block")?;
+    if input.eat("weight") {
+        return Ok((block, Hint::Weight(input.integer("a percentage")?)));
+    }
     let hint = [("likely", Hint::Likely), ("unlikely", Hint::Unlikely)].into_iter().find(|h| input.eat(h.0));
     Ok((block, hint.map_or(Hint::None, |hint| hint.1)))
 }
@@ -222,10 +225,10 @@ fn branch_targets<'a>(input: &mut Cursor<'a>, inst: &mut Inst<'a>) -> Parsed<()>
     let yes = edge(input)?;
     input.expect(",")?;
     let no = edge(input)?;
-    if yes.1 == no.1 && no.1 != Hint::None {
-        return fail(no.0.at, "the two edges of a branch cannot have the same hint");
+    if yes.1 != Hint::None && no.1 != Hint::None && no.1 != yes.1.opposite() {
+        return fail(no.0.at, "the two edges of a branch cannot have the same hint, or others that disagree");
     }
-    inst.aux = if yes.1 == Hint::None { no.1.opposite() } else { yes.1 } as u16;
+    inst.aux = if yes.1 == Hint::None { no.1.opposite() } else { yes.1 }.bits();
     inst.blocks = vec![yes, no];
     Ok(())
 }

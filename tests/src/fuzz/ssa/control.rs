@@ -15,7 +15,8 @@ use std::collections::HashMap;
 
 const FUEL: u64 = 4;
 const TRIPS: usize = 4;
-const HINTS: [Hint; 5] = [Hint::None, Hint::None, Hint::None, Hint::Likely, Hint::Unlikely];
+const HINTS: [Hint; 7] =
+    [Hint::None, Hint::None, Hint::None, Hint::Likely, Hint::Unlikely, Hint::Weight(0), Hint::Weight(70)];
 
 /// A finished function.
 pub struct Written {
