@@ -153,9 +153,15 @@ impl Function {
     pub fn is_safe_to_move(&self, inst: Inst, past_barrier: bool) -> bool {
         let is_traced = |operand: &Operand| operand.vreg().is_some_and(|vreg| self.vregs[vreg].traced);
         let is_lasting = || {
-            self.is_invariant_load(inst)
-                || self.memory_effect(inst) == MemoryEffect::None
-                    && !self.operands(inst).iter().any(is_traced)
+            let (is_load, is_invariant) =
+                (self.memory_effect(inst) != MemoryEffect::None, self.is_invariant_load(inst));
+            // An address that is read from may follow its object. What is computed from a reference does not.
+            let values = || {
+                let all = self.positions(inst).map(|(_, operands)| operands);
+                all.filter(move |operands| !is_load || operands[0].kind != OperandKind::Address).flatten()
+            };
+            let only_loads = is_invariant && values().all(|operand| operand.used().is_none());
+            only_loads || (is_invariant || !is_load) && !values().any(is_traced)
         };
         !self.is_essential(inst)
             && !self.is_bundled(inst)

@@ -141,3 +141,11 @@ pub struct Machine {
     /// Those that the function must save and restore if it writes them.
     pub callee_saved: RegSet,
 }
+
+impl Machine {
+    /// The allocatable registers of both classes.
+    #[inline]
+    pub fn all_allocatable(&self) -> RegSet {
+        self.allocatable[0] | self.allocatable[1]
+    }
+}

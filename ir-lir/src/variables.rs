@@ -56,8 +56,13 @@ pub struct VariableRange {
 
 /// The variables of a function would take too long to follow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("it has too many debug values for its size")]
+#[error("{}", Self::CAUSE)]
 pub struct TooManyVariables;
+
+impl TooManyVariables {
+    /// Its message.
+    pub const CAUSE: &str = "it has too many debug values for its size";
+}
 
 #[derive(Clone, Default, PartialEq)]
 struct State {

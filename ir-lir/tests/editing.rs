@@ -12,6 +12,7 @@ const CONDITIONS: &[Condition] = &[
 
 const SET: u16 = 0;
 const JUMP: u16 = 6;
+const USE: u16 = 7;
 
 static OPCODES: [Descriptor; 9] = [
     Descriptor::new("set", &[Role::DEF]).with_rules(&Rules::new(&[R, Accepts::IMMEDIATE], &[8])),
@@ -71,7 +72,7 @@ fn v(number: u32) -> VReg {
 #[test]
 fn instructions_go_anywhere() {
     let text = edited("use 0 | end", |editor| {
-        let put = |editor: &mut Editor, at, number| editor.insert(at, 7, 0).imm(number).finish();
+        let put = |editor: &mut Editor, at, number| editor.insert(at, USE, 0).imm(number).finish();
         let new = put(editor, At::After(i(0)), 1);
         put(editor, At::Before(new), 2);
         put(editor, At::Start(Block::from_u32(0)), 3);
@@ -103,6 +104,23 @@ fn operands_are_added_removed_and_changed() {
             editor.add_operands(i(3), 1, &[Operand::virt(v(2)), Operand::imm(2)]);
         });
     assert!(text.ends_with("add.64 %2, %1, %0, def early implicit %3 | end 1, %2, 2, 3"), "{text}");
+}
+
+#[test]
+fn a_value_takes_the_place_of_an_undefined_operand() {
+    let text = edited("set.64 %x, 1 | end undef %any:i64", |editor| {
+        editor.set_operand(i(1), 0, Operand::virt(v(0)))
+    });
+    assert!(text.ends_with("end %0"), "{text}");
+}
+
+#[test]
+fn the_builder_makes_what_the_text_can_say() {
+    let text = edited("set.64 %x, 1 | end", |editor| {
+        editor.insert(At::Before(i(1)), USE, 0).undef(RegClass::Int).live_out().finish();
+        editor.insert(At::Before(i(1)), USE, 0).low(v(0), 2).mark(Marks::FRAME_SETUP).finish();
+    });
+    assert!(text.ends_with("use undef %1, live_out() | frame_setup use low16 %0 | end"), "{text}");
 }
 
 #[test]

@@ -113,7 +113,7 @@ pub fn run(
         live_out: live.live_out(0, 0),
         has_traced: func.vregs.values().any(|vreg| vreg.traced),
         written: RegSet::EMPTY,
-        safe: (machine.allocatable[0] | machine.allocatable[1]) - live.call_clobbers,
+        safe: machine.all_allocatable() - live.call_clobbers,
         expected: RegSet::EMPTY,
         position: 0,
         block: 0,

@@ -61,8 +61,7 @@ pub(super) fn variables(
     let mut points: Vec<_> = points.drain(..).map(|(mark, point)| (layout.of_mark(mark), point)).collect();
     // The calls out of line follow the blocks.
     points.truncate(points.iter().position(|point| point.1 == Point::Other).map_or(0, |end| end + 1));
-    let mut ranges = locate_variables(&lowered.lir, allocation, &points)
-        .or(Err("it has too many debug values for its size"))?;
+    let mut ranges = locate_variables(&lowered.lir, allocation, &points).or(Err(TooManyVariables::CAUSE))?;
     for range in &mut ranges {
         if let Home::Slot(offset) = &mut range.home {
             *offset = distance(*offset);

@@ -36,7 +36,7 @@ impl CodeGenerator {
         allocation: &Allocation,
     ) -> Result<(), VerifyError> {
         self.take(target, func, verify_allocated)?;
-        if let Some(inst) = expand::expand(&mut Editor::new(&mut func.clone(), &self.lowered.machine)) {
+        if let Some(inst) = expand::expand(&mut Editor::new(&mut func.clone(), &self.lowered.machine), true) {
             return Site::Inst(inst)
                 .fail("this is short for something else, which is only worked out before allocation");
         }
@@ -91,7 +91,7 @@ impl CodeGenerator {
     #[cold]
     pub(super) fn settle(&mut self) {
         let mut editor = Editor::new(&mut self.lowered.lir, &self.lowered.machine);
-        expand::expand(&mut editor);
+        expand::expand(&mut editor, false);
         // The commit also clears the kill flags, for the allocator to set.
         editor.func_mut();
         editor.finish();
@@ -118,7 +118,6 @@ impl CodeGenerator {
         // All that follows from the target and the signature is as for a function that does nothing.
         let mut empty = Builder::new(&func.name, func.signature.clone());
         empty.trap(TrapCode::UNREACHABLE);
-        self.progress = Progress::Nothing;
         let lowered = empty.finish().map_err(CodegenError::from).and_then(|body| self.lower(target, body));
         self.progress = Progress::Nothing;
         lowered.or_else(|error| match error {

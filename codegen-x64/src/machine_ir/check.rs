@@ -28,6 +28,11 @@ pub fn encodable(lowered: &Lowered) -> Checked {
         site.require(level_of(op) <= lowered.cpu, "this instruction needs x86-64-v3")?;
         let operands = func.operands(inst);
         match op {
+            // Code before it, as moves for a bundle would be, could overwrite the parameters.
+            Op::Entry => {
+                site.require(inst.index() == 0, "`entry` is the first instruction")?;
+                site.require(!func.is_bundled(inst), "`entry` is in no bundle")?;
+            }
             Op::Push | Op::Pop => {
                 let (bytes, mark) =
                     if op == Op::Push { (8, Marks::FRAME_SETUP) } else { (-8, Marks::FRAME_TEARDOWN) };
@@ -85,7 +90,7 @@ fn level_of(op: Op) -> Cpu {
 
 fn position(lowered: &Lowered, inst: Inst, site: Site, operands: &[Operand], pushed: i32) -> Checked {
     let (func, operand, size) = (&lowered.lir, operands[0], lowered.lir.insts[inst].size);
-    let allocatable = lowered.machine.allocatable[0] | lowered.machine.allocatable[1];
+    let allocatable = lowered.machine.all_allocatable();
     let is_foreign =
         |operand: &Operand| operand.kind == OperandKind::Physical && !lowered.pinned.contains(operand.reg());
     site.require(
@@ -150,10 +155,7 @@ pub fn self_contained(func: &Function, cpu: Cpu, convention: &Convention) -> Che
             "before x86-64-v3, its memory must be described as aligned to 16 bytes",
         )?;
         let (first, def, wanted) = match op_of(func, inst) {
-            Op::Entry => {
-                site.require(inst.index() == 0, "`entry` is the first instruction")?;
-                (0, Some(true), regs(&places.params) | RegSet::from_iter(places.result_pointer))
-            }
+            Op::Entry => (0, Some(true), regs(&places.params) | RegSet::from_iter(places.result_pointer)),
             Op::Ret if places.result_pointer.is_some() => (0, Some(false), convention.results[0][0].into()),
             Op::Ret => (0, Some(false), regs(&places.results)),
             Op::Call | Op::CallSafepoint => (2, None, RegSet::ALL),

@@ -5,13 +5,14 @@ use crate::lower::Lowered;
 use crate::opcodes::Op;
 use davit_ir_lir::*;
 
-/// Rewrites the function, and gives the first instruction that needed that.
-pub fn expand(editor: &mut Editor) -> Option<Inst> {
+/// Rewrites the function, and gives the first instruction that needed that. In one that `is_allocated`, a copy
+/// stays a copy.
+pub fn expand(editor: &mut Editor, is_allocated: bool) -> Option<Inst> {
     let mut gap = Inst::from_u32(0);
     let insts = editor.func().insts.keys().filter(|&inst| {
         gap = if editor.func().is_joined(inst) { gap } else { inst };
         let has_changed = operands(editor, inst, gap);
-        opcode(editor, inst) || has_changed
+        opcode(editor, inst, is_allocated) || has_changed
     });
     insts.min()
 }
@@ -53,14 +54,16 @@ fn operands(editor: &mut Editor, inst: Inst, gap: Inst) -> bool {
     has_changed
 }
 
-fn opcode(editor: &mut Editor, inst: Inst) -> bool {
+/// Picks the opcode that does what `inst` says, and gives a call its default clobbers.
+fn opcode(editor: &mut Editor, inst: Inst, is_allocated: bool) -> bool {
     let (func, machine) = (editor.func(), editor.machine());
     let (size, operands) = (func.insts[inst].size, func.operands(inst));
     match op_of(func, inst) {
         // A copy within one register is left out, so it would not clear the upper half.
         Op::Mov
             if size == 4
-                && operands[0].place() == Place::Unassigned
+                && !is_allocated
+                && operands[0].vreg().is_some()
                 && operands[1].vreg().is_some_and(|source| func.vregs[source].bytes == 8) =>
         {
             editor.func_mut().insts[inst].opcode = Op::Movzx as u16;
@@ -75,7 +78,7 @@ fn opcode(editor: &mut Editor, inst: Inst) -> bool {
             editor.func_mut().insts[inst].opcode = Op::StoreNt as u16;
         }
         Op::Call | Op::CallSafepoint if !func.has_operand(inst, OperandKind::Clobbers) => {
-            let clobbers = (machine.allocatable[0] | machine.allocatable[1]) - machine.callee_saved;
+            let clobbers = machine.all_allocatable() - machine.callee_saved;
             editor.add_operands(inst, 2, &[Operand::clobbers(clobbers)]);
         }
         _ => return false,

@@ -56,12 +56,11 @@ fn fall_through(editor: &mut Editor, branch: Inst) {
 
 /// `a > b` is `b < a`.
 fn use_built_in_condition(editor: &mut Editor, branch: Inst) {
-    let (func, operands) = (editor.func(), editor.func().operands(branch));
-    let (left, right) = (operands[1], operands[2]);
+    let (func, first) = (editor.func(), editor.func().insts[branch].first as usize);
     if let Some(swapped) = func.swapped_condition(branch).filter(|_| func.condition(branch) >= Some(BUILT_IN))
     {
         editor.set_condition(branch, swapped);
-        editor.set_operand(branch, 1, right);
-        editor.set_operand(branch, 2, left);
+        // Each takes its sub-register along, which `set_operand` would leave in place.
+        editor.func_mut().operands.swap(first + 1, first + 2);
     }
 }

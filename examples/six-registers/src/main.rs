@@ -139,6 +139,19 @@ mod tests {
     }
 
     #[test]
+    fn a_swapped_comparison_keeps_its_sub_register() {
+        let source = "func f() {
+            args.64 %a, %b
+            branch.64 gt, low8 %a, %b, out(%one:i64=1), out(%zero:i64=0)
+        out(%result:i64):
+            return.64 %result
+        }";
+        let (func, allocation) = compile(source).unwrap();
+        let program = Program::new(&func, &allocation).unwrap();
+        assert_eq!([0x101, 0x103].map(|a| program.run([a, 2]).result), [0, 1]);
+    }
+
+    #[test]
     fn too_many_operands_are_an_error() {
         let source = "func f() {
             args.64 %a, %b

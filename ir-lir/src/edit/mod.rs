@@ -203,12 +203,16 @@ impl<'a> Editor<'a> {
         At::Before(inst)
     }
 
-    /// Replaces the operand at `index` of `inst`. A virtual register keeps the role of the one that it replaces.
+    /// Replaces the operand at `index` of `inst`. A virtual register keeps the role and the sub-register of
+    /// the one that it replaces, but is [undefined](RegFlags::UNDEF) only if it says so itself.
     pub fn set_operand(&mut self, inst: Inst, index: usize, operand: Operand) {
         let range = self.func.insts[inst].operands();
         let old = &mut self.func_mut().operands[range][index];
         match operand.vreg().and(old.vreg()) {
-            Some(_) => old.payload = operand.payload,
+            Some(_) => {
+                old.payload = operand.payload;
+                old.flags.set(RegFlags::UNDEF, operand.has(RegFlags::UNDEF));
+            }
             None => *old = operand,
         }
     }

@@ -57,7 +57,7 @@ impl Verifier<'_> {
             OperandKind::Virtual if number < func.vregs.len() => return self.register(site, operand),
             OperandKind::Virtual | OperandKind::Variable => false,
             OperandKind::Physical => {
-                let allocatable = self.machine.allocatable[0] | self.machine.allocatable[1];
+                let allocatable = self.machine.all_allocatable();
                 let is_reserved = matches!(operand.place(), Place::Reg(reg)
                     if usize::from(reg.0) < self.machine.names.len() && !allocatable.contains(reg));
                 site.require(

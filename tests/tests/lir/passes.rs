@@ -1,7 +1,8 @@
 //! The passes of `davit-pass-machine`: each rewrite beside its refusals, and generated programs run with and without.
 
 use crate::*;
-use davit_ir_lir::{CallConv, Editor, Pass};
+use davit_codegen_x64::Op;
+use davit_ir_lir::{At, Block, CallConv, Editor, Pass};
 use davit_pass_machine::{CommonSubexpressions, DeadCode};
 use std::fmt::Write;
 
@@ -67,6 +68,21 @@ fn arithmetic_is_common_where_it_dominates_and_sets_no_wanted_flags() {
         ),
         // A collector may move the object, so a pointer into it is made anew.
         ("mov.64 %r:ref, [%p] | sub.64 %a, %r, 1 | call_safepoint.64 %x, 0 | sub.64 %b, %r, 1", 2),
+        (
+            "mov.64 %r:ref, [%p] | sub.64 %a, %r, pool(1) | call_safepoint.64 %x, 0 | sub.64 %b, %r, pool(1)",
+            2,
+        ),
+        (
+            "mov.64 %r:ref, [%p] | sub.64 %a, %r, [%p] access(invariant) | call_safepoint.64 %x, 0
+             sub.64 %b, %r, [%p] access(invariant)",
+            2,
+        ),
+        // What the object holds is the same wherever it is.
+        (
+            "mov.64 %r:ref, [%p] | sub.64 %a, %x, [%r] access(invariant) | call_safepoint.64 %x, 0
+             sub.64 %b, %x, [%r] access(invariant)",
+            1,
+        ),
     ] {
         let text = listing(&format!("{body} | {end}"));
         assert_eq!(text.matches("sub.").count(), count, "{text}");
@@ -118,6 +134,25 @@ fn debug_values_follow_what_replaces_their_registers() {
 fn a_trivial_phi_goes() {
     let text = listing("jump l(%x) | l(%i:i64): | cmp.64 %i, 0 | branch e, l(%i), out | out: | ret %i@rax");
     assert!(text.contains("L1: ") && text.contains("ret %1@rax"), "{text}");
+}
+
+#[test]
+fn a_pass_puts_nothing_before_the_parameters() {
+    struct Prepend;
+    impl Pass for Prepend {
+        fn name(&self) -> &'static str {
+            "prepend"
+        }
+
+        fn run(&mut self, editor: &mut Editor<'_>) {
+            editor.insert(At::Start(Block::from_u32(0)), Op::Nop as u16, 0).finish();
+        }
+    }
+    let item = parse(&format!("{HEAD}ret %x@rax\n}}"), Cpu::V2).unwrap().remove(0);
+    let mut generator = CodeGenerator::default();
+    generator.load(&Target::new(Cpu::V2), &item.func).unwrap();
+    let error = generator.run_pass(&mut Prepend, true).unwrap_err().to_string();
+    assert!(error.contains("`entry` is the first instruction"), "{error}");
 }
 
 /// Writes a function over four words of memory, each of which is an alias class.

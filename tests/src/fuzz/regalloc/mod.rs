@@ -113,7 +113,7 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { machine, func } = self;
         let names = |set: RegSet| set.iter().map(|reg| NAMES[reg.index()]).collect::<Vec<_>>().join(" ");
-        writeln!(f, "; allocatable: {}", names(machine.allocatable[0] | machine.allocatable[1]))?;
+        writeln!(f, "; allocatable: {}", names(machine.all_allocatable()))?;
         writeln!(f, "; callee-saved: {}", names(machine.callee_saved))?;
         Listing { func, machine, allocation: None }.fmt(f)
     }

@@ -37,7 +37,7 @@ impl<'a> Operands<'a> {
 
     /// Appends an `op` to the function.
     pub fn instruction(mut self, c: &Choices, op: Op) {
-        let all = self.machine.allocatable[0] | self.machine.allocatable[1];
+        let all = self.machine.all_allocatable();
         match op {
             Op::Plain | Op::End => {
                 if op == Op::Plain && c.one_in(6) {
