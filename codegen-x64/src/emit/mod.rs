@@ -13,6 +13,7 @@ mod exits;
 mod frame;
 mod instruction;
 mod moves;
+mod points;
 mod saving_call;
 mod sequences;
 mod switch;
@@ -163,7 +164,7 @@ pub(crate) fn emit(
     if !b.points.is_empty() {
         code.variable_names.clone_from(&lowered.lir.variables);
         code.variables =
-            by_hand::variables(lowered, allocation, &mut b.points, &layout, |slot| b.frame.distance(slot))?;
+            points::variables(lowered, allocation, &mut b.points, &layout, |slot| b.frame.distance(slot))?;
     }
     if code.bytes.len() > 1 << 30 { Err("its code is over 1 GB") } else { Ok(()) }
 }
