@@ -1,13 +1,15 @@
 //! What modules and stores share: the compiler, the numbering of function types, and the host's stubs.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use davit_jit_runtime::registers::RBX;
 use davit_jit_runtime::{self as jit, CallConv, Convention, Jit, Options, Signature, Type};
-use indexmap::IndexMap;
 
 use crate::error::Error;
 use crate::helpers::Helper;
+use crate::signatures::{Lease, Signatures};
 use crate::store;
 use crate::types::FuncType;
 
@@ -21,8 +23,15 @@ struct Shared {
     conventions: [CallConv; 2],
     /// In the order of [`Helper::ALL`].
     helpers: Vec<jit::Func>,
-    /// Every function type met so far, and the stub through which host functions of that type are called.
-    types: Mutex<IndexMap<FuncType, Option<jit::Func>>>,
+    signatures: Signatures,
+    stubs: Mutex<HashMap<FuncType, Stub>>,
+}
+
+/// What host functions of one type are called through. It lasts as long as the engine.
+struct Stub {
+    code: jit::Func,
+    signature: u32,
+    _lease: Lease,
 }
 
 impl Engine {
@@ -47,7 +56,13 @@ impl Engine {
         let conventions = [add(Self::convention())?, add(Self::repinning_convention())?];
         let jit = Jit::with_options(options)?;
         let helpers = Helper::ALL.iter().map(|helper| helper.compile(&jit)).collect::<Result<_, _>>()?;
-        Ok(Self(Arc::new(Shared { jit, conventions, helpers, types: Mutex::default() })))
+        Ok(Self(Arc::new(Shared {
+            jit,
+            conventions,
+            helpers,
+            signatures: Signatures::default(),
+            stubs: Mutex::default(),
+        })))
     }
 
     /// How Wasm functions are called: the first parameter is the instance's context, pinned to `rbx`.
@@ -84,32 +99,27 @@ impl Engine {
         Signature::new(params, results).with_conv(self.0.conventions[usize::from(repins)])
     }
 
-    /// A number other than zero that is equal only for equal types. Indirect calls compare these.
-    pub(crate) fn signature_number(&self, ty: &FuncType) -> u32 {
-        let mut types = self.types();
-        let entry = types.entry(ty.clone());
-        let number = u32::try_from(entry.index() + 1).expect("so many types do not fit in memory");
-        entry.or_default();
-        number
+    pub(crate) fn signatures(&self) -> &Signatures {
+        &self.0.signatures
     }
 
-    /// The code of every host function of the type `ty`. Its context is the function's number in the store.
-    pub(crate) fn host_stub(&self, ty: &FuncType) -> Result<jit::Func, Error> {
-        let mut types = self.types();
-        let stub = types.entry(ty.clone()).or_default();
-        if let Some(stub) = stub {
-            return Ok(stub.clone());
-        }
-        // SAFETY: `call_host` checks the types of the results. A callback that overflows the stack meets
-        // the thread's guard page, as any Rust code would.
-        let made = unsafe {
-            self.jit().host_function("host function", self.signature(ty, false), store::call_host)?
+    /// The code of every host function of the type `ty`, and the type's number. The code's context is the
+    /// function's number in the store.
+    pub(crate) fn host_stub(&self, ty: &FuncType) -> Result<(jit::Func, u32), Error> {
+        // No panic can leave the map inconsistent, so poisoning is ignored.
+        let mut stubs = self.0.stubs.lock().unwrap_or_else(PoisonError::into_inner);
+        let stub = match stubs.entry(ty.clone()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                // SAFETY: `call_host` checks the types of the results. A callback that overflows the stack
+                // meets the thread's guard page, as any Rust code would.
+                let code = unsafe {
+                    self.jit().host_function("host function", self.signature(ty, false), store::call_host)?
+                };
+                let (numbers, lease) = self.signatures().lease(std::slice::from_ref(ty));
+                entry.insert(Stub { code, signature: numbers[0], _lease: lease })
+            }
         };
-        Ok(stub.insert(made).clone())
-    }
-
-    /// No panic can leave the map inconsistent, so poisoning is ignored.
-    fn types(&self) -> MutexGuard<'_, IndexMap<FuncType, Option<jit::Func>>> {
-        self.0.types.lock().unwrap_or_else(PoisonError::into_inner)
+        Ok((stub.code.clone(), stub.signature))
     }
 }

@@ -27,6 +27,7 @@ mod error;
 mod helpers;
 mod layout;
 mod module;
+mod signatures;
 mod store;
 mod translate;
 mod types;
@@ -41,3 +42,8 @@ pub use store::{Caller, Imports, SharedMemory, Store, Waited};
 pub use types::{ExternType, FuncType, GlobalType, Limits, MemoryType, TableType, ValType};
 pub use values::{Extern, Func, Global, Instance, Memory, Table, Val};
 pub use wasi::Wasi;
+
+/// Runs the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/wasm.md")]
+struct Manual;

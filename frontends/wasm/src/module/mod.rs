@@ -13,6 +13,7 @@ pub(crate) use self::info::{Constant, Item, Mode, ModuleInfo};
 pub(crate) use self::source::Translation;
 use crate::engine::Engine;
 use crate::error::Error;
+use crate::signatures::Lease;
 use crate::types::ExternType;
 
 /// A module's machine code and initial data. Clones share them, and any thread may instantiate it.
@@ -21,6 +22,8 @@ pub struct Module {
     pub(crate) engine: Engine,
     pub(crate) info: Arc<ModuleInfo>,
     code: jit::Module,
+    /// On [`ModuleInfo::signature_numbers`].
+    _lease: Arc<Lease>,
 }
 
 impl Module {
@@ -30,10 +33,10 @@ impl Module {
             return Err(Error::Invalid { message: "it is over 4 GB".into(), offset: u32::MAX.into() });
         }
         let mut decoded = decode::decode(bytes)?;
-        decoded.info.signature_numbers =
-            decoded.info.types.iter().map(|ty| engine.signature_number(ty)).collect();
+        let (numbers, lease) = engine.signatures().lease(&decoded.info.types);
+        decoded.info.signature_numbers = numbers;
         let code = source::compile(engine, &decoded)?;
-        Ok(Self { engine: engine.clone(), info: Arc::new(decoded.info), code })
+        Ok(Self { engine: engine.clone(), info: Arc::new(decoded.info), code, _lease: lease.into() })
     }
 
     /// What an instance needs, in order.

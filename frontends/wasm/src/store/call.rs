@@ -56,7 +56,7 @@ impl Store {
         ty: FuncType,
         callback: impl Fn(&mut Caller, &[Val], &mut [Val]) -> Result<(), Error> + 'static,
     ) -> Result<Func, Error> {
-        let (code, signature) = (self.engine.host_stub(&ty)?, self.engine.signature_number(&ty));
+        let (code, signature) = self.engine.host_stub(&ty)?;
         let index =
             self.add_host_func(code, ty, signature, Host { callback: Rc::new(callback), importer: None });
         Ok(Func(self.handle(index)))
