@@ -4,6 +4,8 @@ use std::fmt;
 
 use davit_jit_runtime::Type;
 
+use crate::error::Error;
+
 /// The type of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ValType {
@@ -129,6 +131,14 @@ impl Limits {
     /// The size after growing by `delta`, unless that is over the maximum or over `cap`.
     pub(crate) fn grown(self, delta: u32, cap: u32) -> Option<u32> {
         self.min.checked_add(delta).filter(|&size| size <= self.max.unwrap_or(cap).min(cap))
+    }
+
+    /// Refuses limits that no table or memory can have. A module's own have been validated.
+    pub(crate) fn check(self) -> Result<(), Error> {
+        match self.max.filter(|&max| max < self.min) {
+            Some(max) => Err(Error::Usage(format!("the size {} is above the maximum of {max}", self.min))),
+            None => Ok(()),
+        }
     }
 
     fn within(self, wanted: Self) -> bool {

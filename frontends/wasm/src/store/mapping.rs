@@ -49,6 +49,7 @@ impl Mapping {
 
     /// Gives the memory its first pages, and gives `limits` back to be kept for growing it.
     pub fn start_memory(&self, limits: Limits) -> Result<Limits, Error> {
+        limits.check()?;
         let mut current = Limits { min: 0, ..limits };
         let grown = self.grow_memory(&mut current, limits.min);
         grown.map(|_| current).ok_or_else(|| Error::Resources(format!("a memory of {} pages", limits.min)))

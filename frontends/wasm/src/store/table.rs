@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::mapping::Mapping;
 use crate::error::Error;
 use crate::layout::{Element, TableView};
-use crate::types::{Limits, TableType};
+use crate::types::{Limits, TableType, ValType};
 
 /// The most elements in a table, as in the web's engines.
 const MAX_ELEMENTS: u32 = 10_000_000;
@@ -22,6 +22,10 @@ pub(super) struct TableData {
 impl TableData {
     /// A table of nulls.
     pub fn new(ty: TableType) -> Result<Self, Error> {
+        if !matches!(ty.element, ValType::FuncRef | ValType::ExternRef) {
+            return Err(Error::Usage(format!("a table holds references, not values of type {}", ty.element)));
+        }
+        ty.limits.check()?;
         let size = ty.limits.min;
         let empty = TableType { limits: Limits { min: 0, ..ty.limits }, ..ty };
         let mut table = Self { ty: empty, elements: Vec::new(), views: Vec::new() };

@@ -1,6 +1,8 @@
 //! Imports and exports between instances.
 
-use davit_wasm::{Engine, Error, Extern, Imports, Instance, Options, Store, TrapKind, Val};
+use davit_wasm::{
+    Engine, Error, Extern, Imports, Instance, Limits, Options, Store, TableType, TrapKind, Val, ValType,
+};
 
 use crate::{World, compile};
 
@@ -129,6 +131,17 @@ fn a_link_error_says_what_was_wanted_and_found() {
 #[test]
 fn an_oversized_table_is_an_error() {
     assert!(matches!(World::new().add("(table 10000001 funcref)"), Err(Error::Resources(_))));
+}
+
+#[test]
+fn the_host_cannot_make_a_table_or_memory_of_an_invalid_type() {
+    let (mut store, limits) = (World::new().store, Limits { min: 2, max: Some(1) });
+    let backwards = "the size 2 is above the maximum of 1";
+    assert_eq!(store.new_memory(limits).unwrap_err().to_string(), backwards);
+    let mut refusal =
+        |element, limits| store.new_table(TableType { element, limits }).unwrap_err().to_string();
+    assert_eq!(refusal(ValType::FuncRef, limits), backwards);
+    assert!(refusal(ValType::I32, Limits { min: 1, max: None }).ends_with("not values of type i32"));
 }
 
 #[test]

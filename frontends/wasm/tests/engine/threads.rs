@@ -214,5 +214,5 @@ fn a_shared_memory_outlives_its_store_and_is_never_lent() {
         assert_eq!(memory.read(address, &mut bytes), Err(TrapKind::MemoryOutOfBounds));
     }
     assert_eq!((word(&memory, 65_520), memory.write(65_536, &[])), (0, Ok(())));
-    assert!(matches!(SharedMemory::new(2, 1), Err(Error::Resources(_))));
+    assert!(matches!(SharedMemory::new(2, 1), Err(Error::Usage(_))));
 }
