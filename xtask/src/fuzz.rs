@@ -11,7 +11,7 @@ use crate::tool::checkout;
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
 pub struct Args {
-    /// [TARGET] [--seconds N] [--seed N]
+    /// The fuzzer's own arguments, which `cargo xtask fuzz --help` lists
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<String>,
 }

@@ -105,6 +105,7 @@ fn run_wasm(args: &Args, engine: &Engine, module: &Module) -> Result<Vec<String>
 }
 
 fn run_ir(args: &Args, module: &jit::Module) -> Result<Vec<String>> {
+    ensure!(args.env.is_empty(), "--env is for WASI programs");
     let name = args.invoke.as_deref().unwrap_or("main");
     let func = module.find(name).with_context(|| format!("the file defines no function `{name}`"))?;
     let signature = func.signature();

@@ -119,7 +119,8 @@ impl Codec {
             jit.compile_module_with(&Program { schema: &schema, host, decls: decls.into() }, &imports)?;
         let [decode, encode] =
             [decoder_of(root), encoder_of(root)].map(|id| module.func(id).expect("it is local"));
-        // SAFETY: the encoder was declared with that type. Only `decode` and `Message::encode` call these, and each says why that is sound.
+        // SAFETY: the encoder was declared with that type. Only `decode` and `Message::encode` call these,
+        // and each says why that is sound.
         let (decode, encode) =
             unsafe { (decode.typed()?, std::mem::transmute::<usize, Encode>(encode.address())) };
         Ok(Self(Arc::new(Compiled { schema, root: Type::Struct(root), decode, encode })))
