@@ -133,13 +133,17 @@ impl InstBuilder<'_> {
     }
 
     /// Adds the row's temporaries, and appends the instruction to the function.
+    ///
+    /// # Panics
+    /// If it has over 65,535 operands.
     #[inline(always)]
     pub fn finish(mut self) -> Inst {
         for &role in self.roles.iter().filter(|role| role.flags.contains(RegFlags::IMPLICIT)) {
             let temp = self.func.vreg(role.class, 8);
             self.func.operands.push(Operand::virt(temp).in_role(role));
         }
-        self.data.count = (self.func.operands.len() - self.data.first as usize) as u16;
+        self.data.count = u16::try_from(self.func.operands.len() - self.data.first as usize)
+            .expect("at most 65,535 operands");
         self.func.insts.push(self.data)
     }
 

@@ -99,6 +99,10 @@ impl Instruction {
             "a custom instruction needs one constraint for each argument and result",
         )?;
         need(
+            params.len() + results.len() + self.temps.len() <= 1024,
+            "a custom instruction has over 1024 inputs, outputs and temporaries",
+        )?;
+        need(
             !self.commutes || params.len() >= 2 && params[0] == params[1],
             "a commutative instruction needs two first inputs of one type",
         )?;

@@ -35,6 +35,8 @@ const SIMPLE: &[Condition] = CONDITIONS.split_at(16).0;
 const OVERFLOW: u32 = 0b0011;
 const CARRY: u32 = 0b1100;
 const ZERO: u32 = 0b11_0000;
+/// With the two for floats, which test it too.
+const PARITY: u32 = 0b11 << 10 | 0b11 << 16;
 
 const R: Accepts = Accepts::INT;
 const I: Accepts = Accepts::IMMEDIATE;
@@ -109,7 +111,7 @@ pub const fn of(op: Op) -> Option<Rules> {
         AddFlags | Adc | Sbb | Sub | And | Or | Xor => new(&[R, R, RMI], ALL),
         Imul => Rules { testable: OVERFLOW | CARRY, ..new(&[R, R, RMW], LONG) },
         ImulImm => Rules { testable: OVERFLOW | CARRY, ..new(&[R, RM, I], LONG) },
-        Andn => new(&[R, R, RMW], LONG),
+        Andn => Rules { testable: !PARITY, ..new(&[R, R, RMW], LONG) },
         Neg | Not => new(&[R, R], ALL),
         Bswap => new(&[R, R], LONG),
         Bts => Rules { testable: CARRY, ..new(&[R, R, R], LONG) },

@@ -13,10 +13,12 @@ use davit_ir_lir::{Function, Pass, text};
 use davit_pass_machine::{CommonSubexpressions, DeadCode};
 use score::Record;
 use std::error::Error;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 static WEIGHTS: [i64; 4] = [0, -3, 10, 100];
+static HAS_SQUARED: AtomicBool = AtomicBool::new(false);
 
 /// Optimizes and compiles `func`. Also gives its listing after the passes.
 fn compile(target: &Target, func: &Function) -> Result<(Code, String)> {
@@ -34,6 +36,7 @@ fn install(code: &Code) -> Result<Allocation> {
     let fixups = code.relocs.iter().map(|reloc| {
         let to = match reloc.symbol {
             Symbol::Function(id) if id.as_u32() == score::WEIGHTS => WEIGHTS.as_ptr() as usize,
+            Symbol::Function(id) if id.as_u32() == score::HAS_SQUARED => HAS_SQUARED.as_ptr() as usize,
             _ => inspect::inspect as *const () as usize,
         };
         let kind = if reloc.kind == RelocKind::Call { FixupKind::Call } else { FixupKind::Absolute };
@@ -45,7 +48,7 @@ fn install(code: &Code) -> Result<Allocation> {
 /// The score, and the function's variables as it comes to each record.
 fn run_score(code: &Code, records: &[Record]) -> Result<(f64, Vec<inspect::View>)> {
     let memory = install(code)?;
-    // SAFETY: that is the signature with which the function is built, and it reads only the records.
+    // SAFETY: that is the signature with which the function is built, and it touches only the records and our statics.
     let score: extern "C" fn(*const Record, usize) -> f64 = unsafe { std::mem::transmute(memory.address()) };
     Ok(inspect::watch(code, memory.address(), || score(records.as_ptr(), records.len())))
 }
@@ -72,6 +75,7 @@ fn main() -> Result<()> {
     println!("{listing}");
     views.iter().for_each(|view| println!("before a record: {view:?}"));
     println!("score = {result}, and in Rust {}", score::score(&records, &WEIGHTS));
+    println!("an amount was squared: {}", HAS_SQUARED.load(Ordering::Relaxed));
     println!("interpret = {:x?}", interpret(&compile_interpreter(&target)?, &[1, 3, 2, 3, 1], 21)?);
     Ok(())
 }
@@ -96,6 +100,7 @@ mod tests {
             let view = |left, total| vec![("left".into(), left), ("total".into(), total)];
             let views = run_score(&code, &[[0, 5], [1, 7], [2, 4]]).unwrap().1;
             assert_eq!(views, [view(3, 0), view(2, 5), view(1, 54)]);
+            assert!(HAS_SQUARED.load(Ordering::Relaxed));
         }
     }
 

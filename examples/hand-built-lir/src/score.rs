@@ -10,6 +10,13 @@ pub const WEIGHTS: u32 = 1;
 /// The symbol of a function that is called once for each record.
 pub const INSPECT: u32 = 2;
 
+/// The symbol of a byte that is set once an amount has been squared.
+pub const HAS_SQUARED: u32 = 3;
+
+/// The alias classes of all that the function reads, and of that byte.
+const INPUT: AliasClass = AliasClass(1);
+const STATUS: AliasClass = AliasClass(2);
+
 /// A record: `kind` and `amount`, each an `i64`.
 pub type Record = [i64; 2];
 
@@ -41,7 +48,7 @@ impl Writer<'_, '_> {
     }
 
     fn load(&mut self, base: Operand, offset: i32, flags: AccessFlags) -> VReg {
-        let (value, access) = (self.word(), Access { align: 8, ..Access::new(8).with(flags) });
+        let (value, access) = (self.word(), Access { align: 8, class: INPUT, ..Access::new(8).with(flags) });
         self.op(Op::Mov, 8).reg(value).address(Address::at(base, offset)).access(access).finish();
         value
     }
@@ -121,7 +128,13 @@ fn case(w: &mut Writer, kind: u32, record: VReg) -> VReg {
     let first = amount(w);
     let (op, left, right) = match kind {
         0 => return first,
-        1 => (Op::Imul, first, amount(w)),
+        // The store is in another class, so the two loads are still one.
+        1 => {
+            let (flag, access) =
+                (Address::at(Operand::symbol(HAS_SQUARED), 0), Access { class: STATUS, ..Access::new(1) });
+            w.op(Op::Store, 1).address(flag).imm(1).access(access).finish();
+            (Op::Imul, first, amount(w))
+        }
         2 => (Op::Imul, first, weight(w, 1)),
         _ => (Op::Add, weight(w, 2), weight(w, 3)),
     };

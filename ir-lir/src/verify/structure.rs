@@ -20,8 +20,8 @@ impl Verifier<'_> {
             }
             all.require(is_word || !data.traced, "only an integer register of 8 bytes can be traced")?;
         }
-        let is_aligned = |slot: &SlotData| slot.align.is_power_of_two() && slot.align <= 4096;
-        all.require(func.slots.iter().all(is_aligned), "a slot's alignment is a power of two up to 4,096")?;
+        let is_aligned = |slot: &SlotData| slot.align.is_power_of_two() && slot.align <= 1 << 16;
+        all.require(func.slots.iter().all(is_aligned), "a slot's alignment is a power of two up to 65,536")?;
         let size: u64 = func.slots.iter().map(|slot| u64::from(slot.size)).sum();
         all.require(
             size.max(func.outgoing.into()) <= MOST_STACK,
