@@ -4,13 +4,17 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use davit_jit_runtime::{self as jit, FunctionList, Imports, Jit, Options, codegen, ir, lir, registers, ssa};
+use davit_jit_runtime::{
+    self as jit, FunctionList, Imports, Jit, Options, SourcePos, codegen, ir, lir, registers, ssa,
+};
 use davit_wasm::Engine;
 use wast::core::EncodeOptions;
 use wast::parser::ParseBuffer;
+use wast::token::Span;
 
 use crate::lox;
 use crate::settings::Settings;
+use crate::source_map::SourceMap;
 use crate::stats::{Stats, millis};
 
 /// What to compile, and how.
@@ -59,12 +63,32 @@ impl Input {
         let path = &self.file;
         let compiled = match self.extension().as_str() {
             "wasm" => wasm(&fs_err::read(path)?, options),
-            "wat" => wasm(&assemble(path, &read_text(path)?, &EncodeOptions::new())?, options),
+            "wat" => {
+                let text = read_text(path)?;
+                wasm(&assemble(path, &text, &EncodeOptions::new())?, options)
+                    .map_err(|error| self.at_its_line(error, &text))
+            }
             "ir" => text(&read_text(path)?, options, compile_ssa),
             "lir" => text(&read_text(path)?, options, compile_lir),
             _ => bail!("{} is not a .wasm, .wat, .ir, .lir or .lox file", path.display()),
         };
         compiled.with_context(|| path.display().to_string())
+    }
+
+    /// Makes an `error` about an instruction of the module that was assembled from `text` show that instruction.
+    fn at_its_line(&self, error: anyhow::Error, text: &str) -> anyhow::Error {
+        let Some(davit_wasm::Error::Invalid { message, offset }) = error.downcast_ref() else { return error };
+        let Some(place) = SourceMap::of(self).ok().and_then(|map| map.line(SourcePos(*offset as u32))) else {
+            return error;
+        };
+        let before: usize =
+            text.split_inclusive('\n').take(place.line.saturating_sub(1) as usize).map(str::len).sum();
+        let at = text.floor_char_boundary(before + place.column.saturating_sub(1) as usize);
+        located(
+            wast::Error::new(Span::from_offset(at), format!("invalid module: {message}")),
+            &self.file,
+            text,
+        )
     }
 }
 

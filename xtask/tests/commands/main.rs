@@ -149,7 +149,7 @@ fn traps_and_mistakes_are_explained() {
         ("needy.wat", r#"(module (import "a" "b" (func)) (func (export "main")))"#),
         ("empty.wat", "(module)"),
         ("typo.wat", "(module\n  (func i32.konst))"),
-        ("invalid.wat", "(module (func $f i32.add))"),
+        ("invalid.wat", "(module\r\n  (func $f (; é ;) nop\r\n    nop i32.add))"),
         ("short.wasm", "\0asm"),
         ("trap.ir", "func main(x: i32) -> i32 {\n    y = udiv 1, x\n    ret y\n}"),
         ("typo.ir", "func main() {\n    ret y\n}"),
@@ -165,7 +165,7 @@ fn traps_and_mistakes_are_explained() {
     folder.fails("run empty.wat", &["--invoke"]);
     folder.fails("compile typo.wat", &["typo.wat:2:9", "^"]);
     folder.fails("compile typo.ir", &["typo.ir", "line 2", "^"]);
-    folder.fails("compile invalid.wat", &["invalid.wat", "function `f`", "type mismatch"]);
+    folder.fails("compile invalid.wat", &["invalid.wat:3:9", "function `f`", "type mismatch", "^"]);
     folder.fails("compile short.wasm", &["invalid module"]);
     folder.fails("compile absent.wasm", &["absent.wasm"]);
     folder.fails("compile notes.txt", &["not a .wasm, .wat, .ir, .lir or .lox file"]);
