@@ -66,7 +66,9 @@ impl CodeGenerator {
         let before = check.then(|| lir.clone());
         let allocated = self.allocator.run(machine, lir, &mut self.allocation);
         let outcome = allocated
-            .map_err(|error| (format!("source position {}", lir.insts[error.inst].origin), error.to_string()))
+            .map_err(|error| {
+                (format!("source position {}", lir.insts[error.inst()].origin), error.to_string())
+            })
             .and_then(|()| {
                 let checked =
                     before.map_or(Ok(()), |before| checker::check(machine, &before, lir, &self.allocation));

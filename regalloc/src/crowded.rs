@@ -42,7 +42,7 @@ impl Crowded {
             }
         }
         let bank = |_, _, class: RegClass| Some((machine.allocatable[class as usize], RegSet::EMPTY));
-        insts.iter().try_for_each(|&inst| self.fix(func, inst, bank).ok_or(AllocError { inst }))
+        insts.iter().try_for_each(|&inst| self.fix(func, inst, bank).ok_or(AllocError::Operands(inst)))
     }
 
     /// Gives the operands their own roles back.

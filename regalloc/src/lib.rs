@@ -55,12 +55,23 @@ mod walk;
 
 use davit_ir_lir::{Allocation, Function, Inst, Machine};
 
-/// An instruction asks for more registers than the machine has.
+/// Why a function cannot be allocated.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("no registers can satisfy the operands of instruction {inst}")]
-pub struct AllocError {
-    /// The instruction.
-    pub inst: Inst,
+pub enum AllocError {
+    /// This instruction asks for more registers than the machine has.
+    #[error("no registers can satisfy the operands of instruction {0}")]
+    Operands(Inst),
+    /// Up to this safepoint, there are more references to report than the limit.
+    #[error("the stack maps of all safepoints have over {} references", safepoints::MOST_ROOTS)]
+    Roots(Inst),
+}
+
+impl AllocError {
+    /// The instruction at fault.
+    pub fn inst(&self) -> Inst {
+        let (Self::Operands(inst) | Self::Roots(inst)) = self;
+        *inst
+    }
 }
 
 /// The allocator's buffers, which are reused from one function to the next.
@@ -95,6 +106,9 @@ impl Allocator {
                 Err(insts) => crowded.relieve(machine, func, &insts)?,
             }
         };
+        if let Some(inst) = record.safepoints.excess {
+            return Err(AllocError::Roots(inst));
+        }
         crowded.restore(func);
         edges.collect(func, liveness, record);
         slots.assign(func, liveness, record, allocation);

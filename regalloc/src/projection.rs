@@ -50,12 +50,15 @@ pub fn run(
         while start < end {
             let (inst, members) = (Inst::from_u32(start), func.bundle(Inst::from_u32(start)));
             start = members.end;
-            projection.add(func, inst, members).ok_or(AllocError { inst })?;
+            projection.add(func, inst, members).ok_or(AllocError::Operands(inst))?;
         }
         projection.plain.blocks[block].insts = Span::new(first..projection.plain.insts.len());
     }
     let outcome = allocator.run(machine, &mut projection.plain, allocation);
-    outcome.map_err(|error| AllocError { inst: projection.originals[error.inst] })?;
+    outcome.map_err(|error| match error {
+        AllocError::Operands(inst) => AllocError::Operands(projection.originals[inst]),
+        AllocError::Roots(inst) => AllocError::Roots(projection.originals[inst]),
+    })?;
     projection.give_places(func);
     projection.give_reports(func, allocation);
     projection.give_moves(func, allocation);

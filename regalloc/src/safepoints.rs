@@ -8,6 +8,9 @@ use crate::liveness::Liveness;
 use crate::walk::{Record, Walk};
 use davit_ir_lir::*;
 
+/// The most references that the safepoints of a function report. Few values and few calls can make very many.
+pub const MOST_ROOTS: usize = 1 << 26;
+
 #[derive(Default)]
 pub struct Safepoints {
     /// The traced values that have been defined and whose ranges may not have ended.
@@ -15,6 +18,8 @@ pub struct Safepoints {
     /// Each instruction with its table, and where its references end in `roots`.
     sites: Vec<(Inst, u32, u32)>,
     roots: Vec<VReg>,
+    /// The safepoint at which there were too many.
+    pub excess: Option<Inst>,
 }
 
 impl Safepoints {
@@ -22,6 +27,7 @@ impl Safepoints {
         self.active.clear();
         self.sites.clear();
         self.roots.clear();
+        self.excess = None;
     }
 
     pub fn trace(&mut self, vreg: VReg) {
@@ -32,7 +38,7 @@ impl Safepoints {
 impl Walk<'_> {
     /// Notes the state after `inst`, whose kept values have not been released yet.
     pub fn safepoint(&mut self, inst: Inst, saves: bool) {
-        if self.record.safepoints.active.is_empty() && !saves {
+        if self.record.safepoints.active.is_empty() && !saves || self.record.safepoints.excess.is_some() {
             return;
         }
         let stamp = self.new_stamp();
@@ -57,6 +63,10 @@ impl Walk<'_> {
         });
         self.record.safepoints.active = active;
         let end = self.record.safepoints.roots.len();
+        if end > MOST_ROOTS {
+            self.record.safepoints = Safepoints { excess: Some(inst), ..Safepoints::default() };
+            return;
+        }
         if end > first || saves {
             let table = self.snapshot();
             self.record.safepoints.sites.push((inst, table, end as u32));

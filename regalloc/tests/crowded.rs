@@ -45,6 +45,6 @@ fn one_register_too_many_is_an_error() {
     assert_eq!(allocate(&[temp, temp, read], RegSet::EMPTY), Ok(()));
     assert_eq!(
         allocate(&[temp, temp, read, read], RegSet::EMPTY),
-        Err(AllocError { inst: Inst::from_u32(0) })
+        Err(AllocError::Operands(Inst::from_u32(0)))
     );
 }

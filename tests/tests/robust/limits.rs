@@ -55,6 +55,18 @@ fn all_snapshots() {
     assert!(error.ends_with("the snapshots of all exits and calls have over 16777216 values"), "{error}");
 }
 
+/// The input is small, but each call reports every reference.
+#[test]
+fn all_stack_maps() {
+    let error = refusal(|b, x| {
+        let (callee, base) = (b.declare().import("collect", Signature::default()), b.bitcast(Ptr, x));
+        let references: Vec<_> = (0..10_000).map(|index| b.load(Ref, base, 8 * index)).collect();
+        (0..10_000).for_each(|_| _ = b.call(callee, &[]));
+        references.into_iter().for_each(|reference| b.keep_alive(reference));
+    });
+    assert!(error.ends_with("the stack maps of all safepoints have over 67108864 references"), "{error}");
+}
+
 #[test]
 fn values_and_operands() {
     let mut b = Builder::new("f", Signature::new([I64], []));
