@@ -6,7 +6,7 @@ use crate::lower::float::rounding_mode;
 use crate::opcodes::Op::{self, *};
 use davit_ir_core::Opcode::*;
 use davit_ir_core::Type::*;
-use davit_ir_core::{Node, Opcode, Type};
+use davit_ir_core::{Function, Node, Opcode, Type, Value};
 use davit_ir_lir::{Operand, VReg};
 
 /// How far lanes are shifted: by a constant, or by the low word of a vector.
@@ -14,6 +14,19 @@ use davit_ir_lir::{Operand, VReg};
 pub(super) enum Count {
     Known(u32),
     In(VReg),
+}
+
+/// Whether the upper half of each 64-bit lane of `value` is known to be zero.
+fn has_short_lanes(func: &Function, value: Value) -> bool {
+    let is_short =
+        |value| func.wide_constant(value).is_some_and(|bits| bits & I64.vector_of(|_| !0 << 32) == 0);
+    let node = &func[value];
+    match node.op {
+        VAnd => is_short(node.args[1]),
+        VUShr => node.lane() == I64 && func.constant(node.args[1]).is_some_and(|count| count % 64 >= 32),
+        VZExtLow | VZExtHigh => node.lane() == I32,
+        _ => is_short(value),
+    }
 }
 
 impl Lower<'_> {
@@ -57,6 +70,7 @@ impl Lower<'_> {
                 });
                 self.v2(Paddb, low, high)
             }
+            (VMul, _) => self.long_lane_product(node, x),
             (VShl | VUShr | VSShr, _) => self.vector_shift(node, x),
             _ => {
                 let y = self.low(node.args[1]);
@@ -65,18 +79,23 @@ impl Lower<'_> {
         }
     }
 
+    /// Multiplies 64-bit lanes by their halves, leaving out the upper ones that are known to be zero.
+    fn long_lane_product(&mut self, node: &Node, x: VReg) -> VReg {
+        let y = self.low(node.args[1]);
+        let terms = [(node.args[0], x, y), (node.args[1], y, x)].map(|(value, high, low)| {
+            (!has_short_lanes(self.func, value)).then(|| {
+                let high = self.shift_lanes(VUShr, I64, high, Count::Known(32));
+                self.v2(Pmuludq, high, low)
+            })
+        });
+        let cross = terms.into_iter().flatten().reduce(|left, right| self.v2(Paddq, left, right));
+        let high = cross.map(|cross| self.shift_lanes(VShl, I64, cross, Count::Known(32)));
+        let low = self.v2(Pmuludq, x, y);
+        high.map_or(low, |high| self.v2(Paddq, low, high))
+    }
+
     fn binary_sequence(&mut self, op: Opcode, lane: Type, x: VReg, y: VReg) -> VReg {
         match op {
-            VMul => {
-                let [left, right] = [(x, y), (y, x)].map(|(high, low)| {
-                    let high = self.shift_lanes(VUShr, I64, high, Count::Known(32));
-                    self.v2(Pmuludq, high, low)
-                });
-                let cross = self.v2(Paddq, left, right);
-                let (high, low) =
-                    (self.shift_lanes(VShl, I64, cross, Count::Known(32)), self.v2(Pmuludq, x, y));
-                self.v2(Paddq, low, high)
-            }
             // Only the least number times itself overflows, and that alone gives the least number.
             VQ15Mul => {
                 let product = self.v2(Pmulhrsw, x, y);

@@ -83,6 +83,7 @@ impl Lower<'_> {
             VShuffle | VSwizzle => self.shuffle(node),
             VAnd | VNot | VSelect | VIcmp | VFcmp => self.masks(node),
             VMul if let Some(product) = self.widened_product(node) => product,
+            VOr if let Some(rotated) = self.rotated_bytes(node) => rotated,
             op if let Some(op) = direct(op, node.lane()) => self.one_instruction(op, node),
             VSExtLow | VSExtHigh | VZExtLow | VZExtHigh | VSToF | VUToF | VFToSSat | VFToUSat | VPromote => {
                 self.vector_conversion(node)

@@ -94,6 +94,22 @@ impl Lower<'_> {
         }
     }
 
+    /// The `vor` `node`, if it joins two shifts that rotate each lane by whole bytes.
+    pub(super) fn rotated_bytes(&mut self, node: &Node) -> Option<VReg> {
+        let [x, y] = [0, 1].map(|index| self.func[node.args[index]]);
+        let (left, right) = if x.op == Opcode::VShl { (x, y) } else { (y, x) };
+        if (left.op, right.op) != (Opcode::VShl, Opcode::VUShr)
+            || (left.aux, left.args[0]) != (right.aux, right.args[0])
+        {
+            return None;
+        }
+        let (bits, bytes) = (u64::from(left.lane().bits()), left.lane().bytes() as u8);
+        let (up, down) =
+            (self.func.constant(left.args[1])? % bits, self.func.constant(right.args[1])? % bits);
+        let source = |i: usize| i as u8 / bytes * bytes + (i as u8 + down as u8 / 8) % bytes;
+        (up + down == bits && up % 8 == 0).then(|| self.permute(left.args[0], std::array::from_fn(source)))
+    }
+
     /// `pshufb` gives zero where an index has its top bit set, as this sum does from 16 on.
     fn swizzle(&mut self, x: VReg, indices: VReg) -> VReg {
         let indices = self.with_splat(Paddusb, indices, I8, 0x70);
