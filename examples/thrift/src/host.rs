@@ -1,136 +1,78 @@
-//! What the decoder leaves to Rust: growing the message, UTF-8, ordering maps and skipping fields.
+//! What the decoder leaves to Rust: allocating, UTF-8, sorting maps and skipping fields.
+//!
+//! Each function takes an address and two numbers, and gives an address or a fault. The decoder passes values
+//! that nothing else uses meanwhile, and ranges of input that it has checked.
 
-use davit_jit_runtime::Type::{I32, I64, Ptr};
-use davit_jit_runtime::{CallConv, Declarations, FuncId, Imports, Jit, Signature, Trap};
+use std::alloc::{Layout, alloc, handle_alloc_error};
+use std::slice::from_raw_parts;
 
-use crate::{Error, MAX_BYTES, message};
+use crate::Value;
+use crate::error::{Flaw, fault};
 
-/// The words to clear at a time: few enough to be in the cache still when the decoder fills them.
-const STEP: usize = 1024;
-
-/// A message that is being decoded. Compiled code allocates by raising `top`, and calls `grow` past `limit`.
-#[repr(C)]
-pub struct Arena {
-    pub base: *mut u64,
-    pub top: usize,
-    pub limit: usize,
-    words: Vec<u64>,
+/// Allocates the parts of `value`, and drops what an earlier field with the same id left in it.
+pub extern "C" fn allocate(value: &mut Value, bytes: usize, align: usize) -> *mut u8 {
+    if !matches!(value, Value::Absent) {
+        *value = Value::Absent;
+    }
+    if bytes == 0 {
+        return std::ptr::without_provenance_mut(align);
+    }
+    let layout = Layout::from_size_align(bytes, align).expect("it is that of fewer than 2^31 parts");
+    // SAFETY: the size is not zero.
+    let start = unsafe { alloc(layout) };
+    if start.is_null() { handle_alloc_error(layout) } else { start }
 }
 
-impl Arena {
-    pub fn for_input(bytes: usize) -> Self {
-        let mut words = Vec::with_capacity((bytes / 4 + 16).min(MAX_BYTES / 8));
-        words.resize(words.capacity().min(STEP), 0);
-        Self { base: words.as_mut_ptr(), top: 1, limit: words.len(), words }
-    }
-
-    fn grow(&mut self) -> Result<(), Error> {
-        if self.top > MAX_BYTES / 8 {
-            return Err(Error::TooLarge);
-        }
-        self.limit = (self.top + self.top.min(STEP)).min(MAX_BYTES / 8);
-        self.words.resize(self.limit, 0);
-        self.base = self.words.as_mut_ptr();
-        Ok(())
-    }
-
-    pub fn finish(mut self) -> Vec<u64> {
-        self.words.truncate(self.top);
-        self.words
-    }
+pub unsafe extern "C" fn validate(start: *const u8, len: usize, _: usize) -> i64 {
+    // SAFETY: the input has that many bytes.
+    let bytes = unsafe { from_raw_parts(start, len) };
+    if bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok() { 0 } else { fault(Flaw::NotUtf8) }
 }
 
-/// The decoder's imports.
-pub struct Host {
-    pub grow: FuncId,
-    pub skip: FuncId,
-    pub copy_text: FuncId,
-    pub order_map: FuncId,
+pub extern "C" fn sort_keys(map: &mut Value, _: usize, _: usize) -> i64 {
+    map.sort_keys();
+    0
 }
 
-impl Host {
-    /// Those that can fail are host functions, whose errors come out as traps. The hot ones are plain C calls.
-    pub fn declare(jit: &Jit, decls: &mut Declarations) -> Result<(Self, Imports), Error> {
-        let mut imports = Imports::new();
-        // SAFETY: the decoder passes its own arena, which nothing else uses meanwhile, and ranges that it has
-        // checked. None of these recurses on its input or unwinds, and the signatures below are theirs.
-        let (grow, skip) = unsafe {
-            imports.address("copy_text", copy_text as *const () as usize);
-            imports.address("order_map", order_map as *const () as usize);
-            let grow = |arena: *mut Arena| (*arena).grow().map_err(Trap::host);
-            let skip = |(at, end, levels): (*const u8, *const u8, u32)| {
-                let field = std::slice::from_raw_parts(at, end.addr() - at.addr());
-                skip_field(field, levels).map(<[u8]>::as_ptr).map_err(Trap::host)
-            };
-            let conv = CallConv::FAST;
-            (jit.typed_host_function("grow", conv, grow)?, jit.typed_host_function("skip", conv, skip)?)
-        };
-        imports.func("grow", &grow).func("skip", &skip);
-        let host = Self {
-            grow: decls.import("grow", grow.signature().clone()),
-            skip: decls.import("skip", skip.signature().clone()),
-            copy_text: decls
-                .import("copy_text", Signature::new([Ptr, Ptr, I64], [I32]).with_conv(CallConv::C)),
-            order_map: decls.import("order_map", Signature::new([Ptr, I64, I32], []).with_conv(CallConv::C)),
-        };
-        Ok((host, imports))
-    }
+/// Gives the end of the field at `start`.
+pub unsafe extern "C" fn skip(start: *const u8, end: usize, levels: usize) -> i64 {
+    // SAFETY: both are in the input, and in that order.
+    let input = &mut unsafe { from_raw_parts(start, end - start.addr()) };
+    let skipped = take(input, 3).and_then(|header| skip_value(input, header[0], levels));
+    skipped.map_or_else(fault, |()| input.as_ptr() as i64)
 }
 
-/// Copies `len` bytes, and gives 1 if they are not UTF-8.
-unsafe extern "C" fn copy_text(to: *mut u8, from: *const u8, len: usize) -> u32 {
-    // SAFETY: the caller has that many bytes of input, and has allocated as many.
-    let text = unsafe {
-        to.copy_from_nonoverlapping(from, len);
-        std::slice::from_raw_parts(from, len)
-    };
-    u32::from(!text.is_ascii() && simdutf8::basic::from_utf8(text).is_err())
-}
-
-extern "C" fn order_map(arena: &mut Arena, index: usize, has_int_keys: u32) {
-    message::order_map(&mut arena.words, index, has_int_keys != 0);
-}
-
-/// What follows the field at the start of `input`. Each step takes a byte or more, whatever the counts claim.
-fn skip_field(mut input: &[u8], levels: u32) -> Result<&[u8], Error> {
-    fn take<'a>(input: &mut &'a [u8], len: usize) -> Result<&'a [u8], Error> {
-        input.split_off(..len).ok_or(Error::Truncated)
-    }
-    fn length(input: &mut &[u8]) -> Result<usize, Error> {
-        Ok(take(input, 4)?.iter().fold(0, |len, &byte| len << 8 | usize::from(byte)))
-    }
-    let input = &mut input;
-    // The open containers, each with its types and how many values are left. A struct has no types.
-    let mut open: Vec<(&[u8], usize)> = Vec::new();
-    let mut code = take(input, 3)?[0];
-    loop {
-        match code {
-            2 | 3 => _ = take(input, 1)?,
-            6 => _ = take(input, 2)?,
-            8 => _ = take(input, 4)?,
-            4 | 10 => _ = take(input, 8)?,
-            16 => _ = take(input, 16)?,
-            11 => _ = length(input).and_then(|len| take(input, len))?,
-            12..=15 if open.len() == levels as usize => return Err(Error::TooDeep),
-            12 => open.push((&[], 0)),
-            13..=15 => {
-                let types = take(input, if code == 13 { 2 } else { 1 })?;
-                open.push((types, length(input)? * types.len()));
+/// Each call takes a byte or more, whatever the counts claim, and goes at most `levels` deeper.
+fn skip_value(input: &mut &[u8], code: u8, levels: usize) -> Result<(), Flaw> {
+    match code {
+        2 | 3 => _ = take(input, 1)?,
+        6 => _ = take(input, 2)?,
+        8 => _ = take(input, 4)?,
+        4 | 10 => _ = take(input, 8)?,
+        16 => _ = take(input, 16)?,
+        11 => _ = length(input).and_then(|len| take(input, len))?,
+        12..=15 if levels == 0 => return Err(Flaw::TooDeep),
+        12 => {
+            while let [code @ 1..=255] = *take(input, 1)? {
+                take(input, 2)?;
+                skip_value(input, code, levels - 1)?;
             }
-            _ => return Err(Error::UnknownType(code)),
         }
-        code = loop {
-            match open.last_mut() {
-                None => return Ok(input),
-                Some(([], _)) if input.first() != Some(&0) => break take(input, 3)?[0],
-                Some(([], _)) => _ = take(input, 1)?,
-                Some((_, 0)) => {}
-                Some((types, left)) => {
-                    *left -= 1;
-                    break types[types.len() - 1 - *left % types.len()];
-                }
+        13..=15 => {
+            let codes = take(input, if code == 13 { 2 } else { 1 })?;
+            for _ in 0..length(input)? {
+                codes.iter().try_for_each(|&code| skip_value(input, code, levels - 1))?;
             }
-            open.pop();
-        };
+        }
+        _ => return Err(Flaw::UnknownType),
     }
+    Ok(())
+}
+
+fn take<'a>(input: &mut &'a [u8], len: usize) -> Result<&'a [u8], Flaw> {
+    input.split_off(..len).ok_or(Flaw::Truncated)
+}
+
+fn length(input: &mut &[u8]) -> Result<usize, Flaw> {
+    take(input, 4)?.iter().fold(0, |len, &byte| len << 8 | i32::from(byte)).try_into().or(Err(Flaw::Length))
 }

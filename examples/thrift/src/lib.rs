@@ -1,22 +1,22 @@
 //! Thrift's binary protocol, compiled by Davit from a schema given at run time.
 //!
-//! A [`Codec`] has an encoder and a decoder in machine code for each struct of its schema. Both work on a
-//! [`Message`], which owns its contents and always fits the schema.
+//! A [`Codec`] has an encoder and a decoder in machine code for each struct of its schema. They read and build
+//! a tree of [`Value`]s, in which each string, list, map and struct is an allocation of its own.
 //!
 //! ```
 //! use davit_example_thrift::{Codec, Value};
 //!
 //! let schema = "struct Pet { 1: required string name, 2: optional list<i16> tricks }";
-//! let codec = Codec::compile(&davit_jit_runtime::Jit::new()?, schema, "Pet")?;
+//! let codec = Codec::compile(Default::default(), schema, "Pet")?;
 //!
-//! let pet = codec.message(&Value::Struct(vec![("name".into(), Value::String("Rex".into()))]))?;
 //! let mut bytes = Vec::new();
-//! pet.encode(&mut bytes);
+//! codec.encode(&Value::Struct([Value::String("Rex".into()), Value::Absent].into()), &mut bytes)?;
 //! assert_eq!(bytes, b"\x0b\0\x01\0\0\0\x03Rex\0");
 //!
-//! let pet = codec.decode(&bytes)?;
-//! assert_eq!(pet.view().field("name").and_then(|name| name.as_str()), Some("Rex"));
-//! assert!(codec.decode(&bytes[..9]).is_err());
+//! let Value::Struct(mut pet) = codec.decode(&bytes)? else { unreachable!() };
+//! let Value::String(name) = std::mem::take(&mut pet[0]) else { unreachable!() };
+//! assert_eq!(name.into_string() + "!", "Rex!");
+//! assert!(codec.encode(&Value::Struct(pet), &mut bytes).is_err(), "it has no name now");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
@@ -24,127 +24,107 @@
 //! `i16`, `i32`, `i64`, `double`, `string`, `binary`, structs, `list`, and `map` with integer, `string` or
 //! `binary` keys. A field that is unknown, or that arrives with another type, is skipped.
 
+mod array;
 mod decoder;
 mod emit;
 mod encoder;
+mod error;
 mod host;
-mod message;
 mod schema;
 mod value;
 
-use std::sync::Arc;
+use std::{mem::transmute, sync::Arc};
 
-use davit_jit_runtime::Type::{I32, I64, Ptr};
+use davit_jit_runtime::Type::{I64, Ptr};
 use davit_jit_runtime::{
-    Builder, CallConv, Declarations, EntityRef, FuncId, Jit, Signature, Source, SourceError, Trap, TypedFunc,
+    Builder, Convention, Declarations, EntityRef, Func, FuncId, Jit, Options, Signature, Source, SourceError,
 };
 
-use host::{Arena, Host};
-pub use message::{Message, View};
-use schema::{Schema, Type};
-pub use value::Value;
+pub use array::{Array, Text};
+pub use error::{Error, Flaw};
+use schema::Schema;
+pub use value::{Entry, Value};
 
 /// How deep structs may nest, as in Apache Thrift. In a skipped field, containers count too.
-pub const MAX_DEPTH: u32 = 64;
-/// The most memory that a [`Message`] may take.
-pub const MAX_BYTES: usize = 1 << 30;
+pub const MAX_DEPTH: usize = 64;
+/// The most [`Value`]s in a decoded message, at 24 bytes each. All else takes no more room than it did as input.
+pub const MAX_VALUES: usize = 1 << 25;
 
-/// Why a schema, a value or some bytes were refused.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs, reason = "the messages say it")]
-pub enum Error {
-    #[error("line {line} of the schema: {cause}")]
-    Schema { line: usize, cause: String },
-    #[error("the schema has no struct `{0}`")]
-    NoRoot(String),
-    #[error("the message ends early, or a length in it is negative")]
-    Truncated,
-    #[error("{0} bytes follow the message")]
-    Trailing(usize),
-    #[error("a string is not UTF-8")]
-    NotUtf8,
-    #[error("a container's elements do not have the schema's type")]
-    WrongElements,
-    #[error("{0} is not the code of a type")]
-    UnknownType(u8),
-    #[error("the required field `{0}` is missing")]
-    Missing(String),
-    #[error("the value does not fit the schema: {0}")]
-    Mismatch(String),
-    #[error("the message nests more than {MAX_DEPTH} deep")]
-    TooDeep,
-    #[error("the message needs more than {MAX_BYTES} bytes of memory")]
-    TooLarge,
-    #[error(transparent)]
-    Jit(#[from] davit_jit_runtime::Error),
-    /// The call itself failed, as when the thread's stack is too small.
-    #[error(transparent)]
-    Trap(#[from] Trap),
-}
-
-/// The compiled encoder and decoder for one type of message. Clones share them.
-#[derive(Clone)]
-pub struct Codec(Arc<Compiled>);
-
-/// Takes the arena, the input's start and end and the levels left. Gives the record and where it ended.
-type Decode = TypedFunc<(*mut Arena, *const u8, *const u8, u32), (u64, *const u8)>;
-/// Takes a message's words, a record and where to write. Gives the end of what it wrote.
-/// It has no trap to catch, so it is called as a plain C function.
-type Encode = unsafe extern "C" fn(*const u64, u64, *mut u8) -> *mut u8;
-
-struct Compiled {
+/// The compiled encoder and decoder for one type of message.
+pub struct Codec {
     schema: Schema,
-    root: Type,
-    /// This keeps the whole module alive.
-    decode: Decode,
-    encode: Encode,
+    decode: Func,
+    encode: Func,
 }
 
 impl Codec {
     /// Compiles `schema`, for messages that are its struct `root`.
-    pub fn compile(jit: &Jit, schema: &str, root: &str) -> Result<Self, Error> {
+    pub fn compile(mut options: Options, schema: &str, root: &str) -> Result<Self, Error> {
         let schema = schema::parse(schema)?;
         let root = schema.iter().position(|s| s.name == root).ok_or_else(|| Error::NoRoot(root.into()))?;
+        // This code has no traps, so it needs no probes that turn a stack overflow in a callee into one.
+        let convention = Convention { headroom: 0, ..Convention::system_v() };
+        let conv = options.target.add_convention(convention).map_err(davit_jit_runtime::Error::from)?;
         let mut decls = Declarations::default();
-        for definition in &schema {
-            let name = &definition.name;
-            decls.function(format!("decode {name}"), Signature::new([Ptr, Ptr, Ptr, I32], [I64, Ptr]));
-            decls.function(
-                format!("encode {name}"),
-                Signature::new([Ptr, I64, Ptr], [Ptr]).with_conv(CallConv::C),
-            );
+        // The first signature is that of every function in `host`.
+        decls.signature(Signature::new([Ptr, I64, I64], [Ptr]).with_conv(conv));
+        for name in schema.iter().flat_map(|s| [format!("decode {}", s.name), format!("encode {}", s.name)]) {
+            decls.function(name, Signature::new([Ptr, Ptr, Ptr, I64, Ptr], [Ptr]).with_conv(conv));
         }
-        let (host, imports) = Host::declare(jit, &mut decls)?;
-        let module =
-            jit.compile_module_with(&Program { schema: &schema, host, decls: decls.into() }, &imports)?;
-        let [decode, encode] =
-            [decoder_of(root), encoder_of(root)].map(|id| module.func(id).expect("it is local"));
-        // SAFETY: the encoder was declared with that type. Only `decode` and `Message::encode` call these,
-        // and each says why that is sound.
-        let (decode, encode) =
-            unsafe { (decode.typed()?, std::mem::transmute::<usize, Encode>(encode.address())) };
-        Ok(Self(Arc::new(Compiled { schema, root: Type::Struct(root), decode, encode })))
+        let module = Jit::with_options(options)?.compile_module(&Program(&schema, decls.into()))?;
+        let [decode, encode] = [decoder_of, encoder_of].map(|of| module.func(of(root)).expect("it is local"));
+        Ok(Self { schema, decode, encode })
+    }
+
+    /// Where the field `field` of the struct `name` is in a [`Value::Struct`].
+    pub fn position(&self, name: &str, field: &str) -> Option<usize> {
+        self.schema.iter().find(|s| s.name == name)?.fields.iter().position(|f| f.name == field)
     }
 
     /// Reads the one message that `bytes` hold.
-    pub fn decode(&self, bytes: &[u8]) -> Result<Message, Error> {
-        let (mut arena, input) = (Arena::for_input(bytes.len()), bytes.as_ptr_range());
-        // The decoder compares with the end before each read, and writes only words that it has allocated.
-        let decoded = self.0.decode.call((&raw mut arena, input.start, input.end, MAX_DEPTH));
-        let (_, end) = decoded.map_err(|trap| decoder::explain(trap, &self.0.schema))?;
-        match input.end.addr() - end.addr() {
-            0 => Ok(Message::new(self, arena.finish())),
-            extra => Err(Error::Trailing(extra)),
+    #[inline]
+    pub fn decode(&self, bytes: &[u8]) -> Result<Value, Error> {
+        let mut value = Value::Absent;
+        // SAFETY: the decoder only reads the bytes, and leaves a valid value even when it fails.
+        match unsafe { run(&self.decode, &raw mut value, bytes.as_ptr(), bytes.len()) } {
+            Ok(read) if read == bytes.len() => Ok(value),
+            Ok(read) => Err(Error::Trailing(bytes.len() - read)),
+            Err((flaw, place)) => Err(error::explain(flaw, place, &self.schema)),
+        }
+    }
+
+    /// Appends the message `value` to `out`. If it does not fit the schema, `out` keeps its contents.
+    #[inline]
+    pub fn encode(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), Error> {
+        loop {
+            let (start, room) = (out.spare_capacity_mut().as_mut_ptr().cast(), out.capacity() - out.len());
+            // SAFETY: the encoder only reads the value, each part as its tag says, and writes all that it counts.
+            match unsafe { run(&self.encode, value, start, room).map(|len| out.set_len(out.len() + len)) } {
+                Ok(()) => return Ok(()),
+                // The room doubles each time, so the work stays linear.
+                Err((Flaw::Truncated, _)) => out.reserve(2 * room + 1024),
+                Err((flaw, place)) => return Err(error::explain(flaw, place, &self.schema)),
+            }
+        }
+    }
+}
+
+/// Calls a struct's function, which stays within `len` bytes of `at`. Gives how many the struct took.
+#[inline]
+unsafe fn run(func: &Func, value: *const Value, at: *const u8, len: usize) -> Result<usize, (Flaw, i64)> {
+    type Compiled = unsafe extern "C" fn(*const Value, *const u8, *const u8, usize, &mut usize) -> i64;
+    // SAFETY: it has that type, and the top byte of a fault is a flaw. The caller vouches for the arguments.
+    unsafe {
+        let func = transmute::<usize, Compiled>(func.address());
+        match func(value, at, at.add(len), MAX_DEPTH, &mut { MAX_VALUES }) {
+            end @ 0.. => Ok(end as usize - at.addr()),
+            fault => Err((transmute::<i8, Flaw>((fault >> 56) as i8), fault)),
         }
     }
 }
 
 /// The functions of a schema: for each struct its decoder, then its encoder.
-struct Program<'a> {
-    schema: &'a Schema,
-    host: Host,
-    decls: Arc<Declarations>,
-}
+struct Program<'a>(&'a Schema, Arc<Declarations>);
 
 fn decoder_of(index: usize) -> FuncId {
     FuncId::new(2 * index)
@@ -156,16 +136,13 @@ fn encoder_of(index: usize) -> FuncId {
 
 impl Source for Program<'_> {
     fn declarations(&self) -> &Arc<Declarations> {
-        &self.decls
+        &self.1
     }
 
     fn build(&self, id: FuncId, b: &mut Builder) -> Result<(), SourceError> {
         let index = id.index() / 2;
-        if id == decoder_of(index) {
-            decoder::build(b, &self.schema[index], &self.host);
-        } else {
-            encoder::build(b, &self.schema[index]);
-        }
+        let build = if id == decoder_of(index) { decoder::build } else { encoder::build };
+        build(b, index, &self.0[index]);
         Ok(())
     }
 }

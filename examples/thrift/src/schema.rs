@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use regex_lite::{Match, Regex};
 
-use crate::Error;
+use crate::{Error, value};
 
 /// How deep containers may nest in one type.
 const MAX_NESTING: u32 = 8;
@@ -24,10 +24,8 @@ pub struct Field {
 }
 
 pub enum Type {
-    Bool,
-    /// Of so many bytes.
-    Int(u8),
-    Double,
+    /// With its code on the wire and its size. A `bool` counts as one.
+    Number(u8, u8),
     String,
     Binary,
     /// With the type of its items.
@@ -38,13 +36,13 @@ pub enum Type {
     Struct(usize),
 }
 
+pub const BOOL: u8 = 2;
+
 impl Type {
     /// The type's code on the wire, and the fewest bytes that a value takes there.
     pub fn wire(&self) -> (u8, u8) {
         match *self {
-            Self::Bool => (2, 1),
-            Self::Int(bytes) => ([3, 6, 8, 10][bytes.ilog2() as usize], bytes),
-            Self::Double => (4, 8),
+            Self::Number(code, size) => (code, size),
             Self::String | Self::Binary => (11, 4),
             Self::Struct(_) => (12, 1),
             Self::Map(_) => (13, 6),
@@ -52,28 +50,13 @@ impl Type {
         }
     }
 
-    pub fn is_number(&self) -> bool {
-        matches!(self, Self::Bool | Self::Int(_) | Self::Double)
-    }
-
-    pub fn describe(&self) -> &'static str {
+    /// The tag of a [`crate::Value`] of this type.
+    pub fn tag(&self) -> u8 {
         match self {
-            Self::Bool => "a bool",
-            Self::Int(bytes) => ["an i8", "an i16", "an i32", "an i64"][bytes.ilog2() as usize],
-            Self::Double => "a double",
-            Self::String => "a string",
-            Self::Binary => "a binary",
-            Self::Struct(_) => "a struct",
-            Self::Map(_) => "a map",
-            Self::List(_) => "a list",
+            Self::Binary => value::BINARY,
+            Self::List(types) if let [Self::Number(code, _)] = types[..] => value::NUMBERS + code,
+            _ => self.wire().0,
         }
-    }
-}
-
-impl Struct {
-    /// The error for the lack of the field at `index`.
-    pub fn missing(&self, index: usize) -> Error {
-        Error::Missing(format!("{}.{}", self.name, self.fields[index].name))
     }
 }
 
@@ -124,12 +107,12 @@ impl<'a> Parser<'a> {
 
     fn ty(&mut self, depth: u32) -> Result<Type, Error> {
         Ok(match self.take() {
-            "bool" => Type::Bool,
-            "byte" | "i8" => Type::Int(1),
-            "i16" => Type::Int(2),
-            "i32" => Type::Int(4),
-            "i64" => Type::Int(8),
-            "double" => Type::Double,
+            "bool" => Type::Number(BOOL, 1),
+            "byte" | "i8" => Type::Number(3, 1),
+            "i16" => Type::Number(6, 2),
+            "i32" => Type::Number(8, 4),
+            "i64" => Type::Number(10, 8),
+            "double" => Type::Number(4, 8),
             "string" => Type::String,
             "binary" => Type::Binary,
             "list" | "map" if depth == MAX_NESTING => {
@@ -140,7 +123,7 @@ impl<'a> Parser<'a> {
                 let first = self.ty(depth + 1)?;
                 let ty = match first {
                     _ if container == "list" => Type::List([first].into()),
-                    Type::Int(_) | Type::String | Type::Binary => {
+                    Type::Number(3 | 6 | 8 | 10, _) | Type::String | Type::Binary => {
                         self.expect(",")?;
                         Type::Map([first, self.ty(depth + 1)?].into())
                     }

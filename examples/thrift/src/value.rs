@@ -1,129 +1,108 @@
-//! Plain trees of values, and their conversion to and from messages.
+//! Trees of values, laid out so that compiled code can read and write them.
 
-use crate::message::order_map;
-use crate::schema::{Schema, Type};
-use crate::{Codec, Error, MAX_BYTES, MAX_DEPTH, Message, View};
+use std::cmp::Ordering;
+use std::mem::{forget, offset_of, take};
 
-/// A value that belongs to no schema.
-#[derive(Clone, Debug, PartialEq)]
+use crate::array::{Array, Item, Text};
+
+/// A Thrift value, which owns its parts. A list of numbers or of `bool`s has a variant of its own.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[repr(C, u8)]
 #[allow(missing_docs, reason = "the variants are Thrift's types")]
 pub enum Value {
-    Bool(bool),
-    Int(i64),
-    Double(f64),
-    String(String),
-    Binary(Vec<u8>),
-    List(Vec<Value>),
-    Map(Vec<(Value, Value)>),
-    Struct(Vec<(String, Value)>),
+    /// An optional field that is not set.
+    #[default]
+    Absent = 0,
+    Bool(bool) = 2,
+    I8(i8) = 3,
+    Double(f64) = 4,
+    I16(i16) = 6,
+    I32(i32) = 8,
+    I64(i64) = 10,
+    String(Text) = 11,
+    /// Every field, in the schema's order.
+    Struct(Array<Value>) = 12,
+    /// Decoding leaves the keys strictly ascending; encoding keeps their order.
+    Map(Array<Entry>) = 13,
+    List(Array<Value>) = 15,
+    Binary(Array<u8>) = BINARY,
+    Bools(Array<bool>) = NUMBERS + 2,
+    I8s(Array<i8>) = NUMBERS + 3,
+    Doubles(Array<f64>) = NUMBERS + 4,
+    I16s(Array<i16>) = NUMBERS + 6,
+    I32s(Array<i32>) = NUMBERS + 8,
+    I64s(Array<i64>) = NUMBERS + 10,
 }
 
-impl Codec {
-    /// The message with the contents of `value`, if that fits the schema.
-    pub fn message(&self, value: &Value) -> Result<Message, Error> {
-        let mut writer = Writer { schema: &self.0.schema, words: vec![0] };
-        writer.word(&self.0.root, value, MAX_DEPTH)?;
-        Ok(Message::new(self, writer.words))
-    }
+/// A key of a map, and its value.
+#[derive(Clone, Debug, PartialEq)]
+#[repr(C)]
+#[allow(missing_docs, reason = "the names say it")]
+pub struct Entry {
+    pub key: Value,
+    pub value: Value,
 }
 
-impl View<'_> {
-    /// A copy as a tree. Fields are in the schema's order.
-    pub fn to_value(self) -> Value {
-        let copy = || {
-            Some(match *self.ty {
-                Type::Bool => Value::Bool(self.as_bool()?),
-                Type::Int(_) => Value::Int(self.as_int()?),
-                Type::Double => Value::Double(self.as_double()?),
-                Type::String => Value::String(self.as_str()?.into()),
-                Type::Binary => Value::Binary(self.as_bytes()?.into()),
-                Type::List(_) => Value::List(self.items()?.map(Self::to_value).collect()),
-                Type::Map(_) => {
-                    Value::Map(self.entries()?.map(|(k, v)| (k.to_value(), v.to_value())).collect())
-                }
-                Type::Struct(index) => {
-                    let fields = self.schema[index].fields.iter().zip(0..);
-                    let fields = fields.filter_map(|(field, at)| Some((self.field_at(at)?, &field.name)));
-                    Value::Struct(fields.map(|(view, name)| (name.clone(), view.to_value())).collect())
-                }
-            })
-        };
-        copy().expect("each type is read as itself")
-    }
-}
+// A value's first byte is its tag: its type's code on the wire, but for these two.
+pub const BINARY: u8 = 16;
+pub const NUMBERS: u8 = 32;
+// Its size, and the offsets of a number or an array's address, and of an array's length.
+pub const SIZE: i32 = size_of::<Value>() as i32;
+pub const PAYLOAD: i32 = align_of::<Value>() as i32;
+pub const LEN: i32 = PAYLOAD + offset_of!(Array<u8>, len) as i32;
 
-struct Writer<'a> {
-    schema: &'a Schema,
-    words: Vec<u64>,
-}
-
-impl Writer<'_> {
-    /// Writes the contents of `value`, and gives its word.
-    fn word(&mut self, ty: &Type, value: &Value, levels: u32) -> Result<u64, Error> {
-        let index = self.words.len();
-        match (ty, value) {
-            (Type::Bool, &Value::Bool(bit)) => return Ok(bit.into()),
-            (Type::Int(bytes), &Value::Int(n)) if matches!(n >> (8 * bytes - 1), 0 | -1) => {
-                return Ok(n as u64);
-            }
-            (Type::Double, Value::Double(x)) => return Ok(x.to_bits()),
-            (Type::String, Value::String(text)) => self.bytes(text.as_bytes())?,
-            (Type::Binary, Value::Binary(bytes)) => self.bytes(bytes)?,
-            (Type::List(types), Value::List(items)) => self.rows(types, items.len(), items.iter(), levels)?,
-            (Type::Map(types), Value::Map(entries)) => {
-                self.rows(types, entries.len(), entries.iter().flat_map(|(k, v)| [k, v]), levels)?;
-                order_map(&mut self.words, index, matches!(types[0], Type::Int(_)));
-            }
-            (&Type::Struct(id), Value::Struct(values)) => {
-                let (definition, levels) = (&self.schema[id], levels.checked_sub(1).ok_or(Error::TooDeep)?);
-                let mut values: std::collections::BTreeMap<_, _> =
-                    values.iter().map(|(k, v)| (k, v)).collect();
-                self.allocate(definition.slot(definition.fields.len()))?;
-                for (at, field) in definition.fields.iter().enumerate() {
-                    if let Some(value) = values.remove(&field.name) {
-                        self.words[index + definition.slot(at)] = self.word(&field.ty, value, levels)?;
-                        self.words[index + at / 64] |= 1 << (at % 64);
-                    } else if field.required {
-                        return Err(definition.missing(at));
-                    }
-                }
-                if let Some(name) = values.keys().next() {
-                    return Err(Error::Mismatch(format!("`{}` has no field `{name}`", definition.name)));
-                }
-            }
-            _ => return Err(Error::Mismatch(format!("expected {}", ty.describe()))),
+impl Value {
+    /// Sorts a map by its keys, and keeps only the last entry for each. Other values stay as they are.
+    pub fn sort_keys(&mut self) {
+        if let Self::Map(entries) = self
+            && !entries.is_sorted_by(|a, b| a.key.compare(&b.key).is_lt())
+        {
+            let mut sorted = take(entries).into_vec();
+            sorted.reverse();
+            sorted.sort_by(|a, b| a.key.compare(&b.key));
+            sorted.dedup_by(|a, b| a.key == b.key);
+            *entries = sorted.into();
         }
-        Ok(index as u64)
     }
 
-    fn bytes(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        let contents = self.allocate(1 + bytes.len().div_ceil(8))?;
-        contents[0] = bytes.len() as u64;
-        bytemuck::cast_slice_mut(&mut contents[1..])[..bytes.len()].copy_from_slice(bytes);
-        Ok(())
+    /// The value for `key` in a sorted map.
+    pub fn get(&self, key: &Self) -> Option<&Self> {
+        let Self::Map(entries) = self else { return None };
+        let entry = entries.get(entries.partition_point(|entry| entry.key.compare(key).is_lt()))?;
+        (entry.key == *key).then_some(&entry.value)
     }
 
-    fn rows<'v>(
-        &mut self,
-        types: &[Type],
-        count: usize,
-        values: impl Iterator<Item = &'v Value>,
-        levels: u32,
-    ) -> Result<(), Error> {
-        let first = self.words.len() + 1;
-        self.allocate(1 + count * types.len())?[0] = count as u64;
-        for (at, (ty, value)) in types.iter().cycle().zip(values).enumerate() {
-            self.words[first + at] = self.word(ty, value, levels)?;
+    #[inline]
+    fn compare(&self, key: &Self) -> Ordering {
+        match (self, key) {
+            (Self::I8(a), Self::I8(b)) => a.cmp(b),
+            (Self::I16(a), Self::I16(b)) => a.cmp(b),
+            (Self::I32(a), Self::I32(b)) => a.cmp(b),
+            (Self::I64(a), Self::I64(b)) => a.cmp(b),
+            (Self::String(a), Self::String(b)) => a.cmp(b),
+            (Self::Binary(a), Self::Binary(b)) => a.cmp(b),
+            _ => Ordering::Equal,
         }
-        Ok(())
     }
+}
 
-    fn allocate(&mut self, count: usize) -> Result<&mut [u64], Error> {
-        let start = self.words.len();
-        if start + count > MAX_BYTES / 8 {
-            return Err(Error::TooLarge);
+impl Item for Value {
+    /// Most values are leaves, which are not worth a call to the recursive code that drops any value.
+    #[inline]
+    fn release(self) {
+        use Value::*;
+        match self {
+            Absent | Bool(_) | I8(_) | Double(_) | I16(_) | I32(_) | I64(_) => forget(self),
+            String(text) => drop(text),
+            _ => drop(self),
         }
-        self.words.resize(start + count, 0);
-        Ok(&mut self.words[start..])
+    }
+}
+
+impl Item for Entry {
+    #[inline]
+    fn release(self) {
+        self.key.release();
+        self.value.release();
     }
 }

@@ -12,8 +12,8 @@ use super::measure::Series;
 use super::report::{self, Column, Report};
 use crate::tool::{CARGO, checkout};
 
-/// A line of `compare`: the bytes of a message, and five times in nanoseconds.
-type Row = [Option<f64>; 6];
+/// A line of `compare`: the bytes of a message, and four times in nanoseconds.
+type Row = [Option<f64>; 5];
 
 const COLUMNS: &[Column<Row>] = &[
     Column::new("bytes", 0, |row| row[0]),
@@ -23,8 +23,6 @@ const COLUMNS: &[Column<Row>] = &[
     Column::new("davit decode", 0, |row| row[3]),
     Column::new("thrift decode", 0, |row| row[4]),
     Column::new("ratio", 2, |row: &Row| Some(row[4]? / row[3]?)).judged(Metric::DecodeSpeed),
-    Column::new("davit decode and copy", 0, |row| row[5]),
-    Column::new("ratio", 2, |row| Some(row[4]? / row[5]?)),
 ];
 
 const COMMAND: &str =
@@ -32,7 +30,7 @@ const COMMAND: &str =
 
 /// Measures every shape of message, in a fresh process for each round.
 pub fn run(args: &Args, report: &mut Report) -> Result<Vec<Figure>> {
-    let mut samples = BTreeMap::<String, [Series; 6]>::new();
+    let mut samples = BTreeMap::<String, [Series; 5]>::new();
     for _ in 0..args.rounds.get() {
         let output = CARGO.run(checkout(), |cargo| {
             cargo.args(COMMAND.split(' ')).args(&args.only).args(args.davit_flags(args.level.as_deref()))
@@ -59,7 +57,7 @@ pub fn run(args: &Args, report: &mut Report) -> Result<Vec<Figure>> {
     )
 }
 
-fn parse(line: &str) -> Result<(&str, [f64; 6])> {
+fn parse(line: &str) -> Result<(&str, [f64; 5])> {
     let (name, numbers) = line.split_once(' ').context("it has no numbers")?;
     let numbers = numbers.split(' ').map(str::parse).collect::<Result<Vec<f64>, _>>()?;
     Ok((name, numbers.as_slice().try_into()?))

@@ -1,10 +1,9 @@
 //! Times this crate beside the Apache `thrift` crate, for `cargo xtask bench thrift`.
 //!
 //! For each shape that is named as an argument, or for all, it prints a line: the name, the bytes of a message,
-//! and the nanoseconds for a message to be encoded by Davit, encoded by `thrift`, decoded by Davit, decoded by
-//! `thrift`, and decoded by Davit and then copied into `thrift`'s structs. `-O0` and `--cpu=v2` set Davit's levels.
+//! and the nanoseconds for a message to be encoded by Davit, encoded by `thrift`, decoded by Davit and decoded
+//! by `thrift`. `-O0` and `--cpu=v2` set Davit's levels.
 
-mod copy;
 /// What `thrift --gen rs messages.thrift` writes, unchanged.
 #[allow(missing_docs, clippy::all)]
 mod messages;
@@ -14,12 +13,10 @@ use std::error::Error;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use davit_example_thrift::{Codec, Message};
-use davit_jit_runtime::{Cpu, Jit, OptLevel, Options};
+use davit_example_thrift::{Codec, Value};
+use davit_jit_runtime::{Cpu, OptLevel, Options};
 use fastrand::Rng;
 use thrift::protocol::{TBinaryInputProtocol, TBinaryOutputProtocol, TSerializable};
-
-use copy::FromView;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -27,14 +24,14 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const MESSAGES: usize = 16;
 
 /// Checks a shape, and times it in slices of some length. Gives the figures of its line.
-type Shape = fn(&Jit, Duration) -> Result<Vec<f64>>;
+type Shape = fn(&Options, Duration) -> Result<Vec<f64>>;
 
 const SHAPES: [(&str, Shape); 5] = [
-    ("reading", |jit, slice| compare(jit, slice, "Reading", samples::reading)),
-    ("request", |jit, slice| compare(jit, slice, "Request", samples::request)),
-    ("batch", |jit, slice| compare(jit, slice, "Batch", samples::batch)),
-    ("series", |jit, slice| compare(jit, slice, "Series", samples::series)),
-    ("article", |jit, slice| compare(jit, slice, "Article", samples::article)),
+    ("reading", |options, slice| compare(options, slice, "Reading", samples::reading)),
+    ("request", |options, slice| compare(options, slice, "Request", samples::request)),
+    ("batch", |options, slice| compare(options, slice, "Batch", samples::batch)),
+    ("series", |options, slice| compare(options, slice, "Series", samples::series)),
+    ("article", |options, slice| compare(options, slice, "Article", samples::article)),
 ];
 
 fn main() -> Result<()> {
@@ -49,38 +46,34 @@ fn main() -> Result<()> {
             _ => names.push(argument),
         }
     }
-    let jit = Jit::with_options(options)?;
     for (name, shape) in
         SHAPES.iter().filter(|shape| names.is_empty() || names.iter().any(|name| name == shape.0))
     {
         let figures: Vec<_> =
-            shape(&jit, Duration::from_millis(1))?.iter().map(|n| format!("{n:.1}")).collect();
+            shape(&options, Duration::from_millis(1))?.iter().map(|n| format!("{n:.1}")).collect();
         println!("{name} {}", figures.join(" "));
     }
     Ok(())
 }
 
-fn compare<T>(jit: &Jit, slice: Duration, root: &str, sample: fn(&mut Rng) -> T) -> Result<Vec<f64>>
+fn compare<T>(options: &Options, slice: Duration, root: &str, sample: fn(&mut Rng) -> T) -> Result<Vec<f64>>
 where
-    T: TSerializable + FromView + PartialEq,
+    T: TSerializable + PartialEq,
 {
-    let codec = Codec::compile(jit, include_str!("messages.thrift"), root)?;
+    let codec = Codec::compile(options.clone(), include_str!("messages.thrift"), root)?;
     let write = |value: &T, out: &mut Vec<u8>| {
         value.write_to_out_protocol(&mut TBinaryOutputProtocol::new(out, true))
     };
     let read = |bytes: &[u8]| T::read_from_in_protocol(&mut TBinaryInputProtocol::new(bytes, true));
 
     let mut rng = Rng::with_seed(1);
-    let mut cases: Vec<(T, Message, Vec<u8>)> = Vec::new();
+    let mut cases: Vec<(T, Value, Vec<u8>)> = Vec::new();
     for _ in 0..MESSAGES {
         let (value, mut theirs, mut ours) = (sample(&mut rng), Vec::new(), Vec::new());
         write(&value, &mut theirs)?;
         let message = codec.decode(&theirs)?;
-        message.encode(&mut ours);
-        if ours != theirs
-            || read(&ours)? != value
-            || T::from_view(Some(message.view())).as_ref() != Some(&value)
-        {
+        codec.encode(&message, &mut ours)?;
+        if ours != theirs || read(&ours)? != value {
             return Err(format!("the two sides disagree on a {root}").into());
         }
         cases.push((value, message, theirs));
@@ -88,12 +81,11 @@ where
 
     // Both sides encode into a buffer that has room already, and drop what they decode.
     let [mut ours, mut theirs] = [Vec::new(), Vec::new()];
-    type Job<'a, T> = &'a mut dyn FnMut(&(T, Message, Vec<u8>)) -> bool;
-    let mut jobs: [Job<T>; 5] = [
+    type Job<'a, T> = &'a mut dyn FnMut(&(T, Value, Vec<u8>)) -> bool;
+    let mut jobs: [Job<T>; 4] = [
         &mut |(_, message, _)| {
             ours.clear();
-            message.encode(black_box(&mut ours));
-            true
+            codec.encode(message, black_box(&mut ours)).is_ok()
         },
         &mut |(value, _, _)| {
             theirs.clear();
@@ -101,14 +93,11 @@ where
         },
         &mut |(_, _, bytes)| black_box(&codec.decode(bytes)).is_ok(),
         &mut |(_, _, bytes)| black_box(&read(bytes)).is_ok(),
-        &mut |(_, _, bytes)| {
-            codec.decode(bytes).is_ok_and(|m| black_box(&T::from_view(Some(m.view()))).is_some())
-        },
     ];
     let bytes = cases.iter().map(|case| case.2.len()).sum::<usize>();
     // Enough messages between two looks at the clock for its cost to vanish.
     let repeats = 100_000usize.div_ceil(bytes);
-    let mut best = [f64::INFINITY; 5];
+    let mut best = [f64::INFINITY; 4];
     for _ in 0..if slice.is_zero() { 1 } else { 40 } {
         for (job, best) in jobs.iter_mut().zip(&mut best) {
             let (start, mut count) = (Instant::now(), 0);
@@ -126,5 +115,5 @@ where
 
 #[test]
 fn both_sides_agree_on_every_shape() -> Result<()> {
-    SHAPES.iter().try_for_each(|(_, shape)| shape(&Jit::new()?, Duration::ZERO).map(drop))
+    SHAPES.iter().try_for_each(|(_, shape)| shape(&Options::default(), Duration::ZERO).map(drop))
 }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use davit_example_thrift::{Codec, Error, Message, Value};
-use davit_jit_runtime::{Cpu, Jit, OptLevel, Options};
+use davit_example_thrift::{Codec, Flaw, Value};
+use davit_jit_runtime::{Cpu, OptLevel, Options};
 use fastrand::Rng;
 use thrift::protocol::*;
+
+use super::hostile::watched;
 
 const STRUCTS: usize = 3;
 const PLAIN: [(&str, TType); 8] = [
@@ -20,6 +22,19 @@ const PLAIN: [(&str, TType); 8] = [
 ];
 /// How many of [`PLAIN`] can be keys.
 const KEYS: usize = 6;
+
+/// A value whose fields have names, so that they can come in any order and more than once.
+#[derive(Clone, Debug, PartialEq)]
+enum Tree {
+    Bool(bool),
+    Int(i64),
+    Double(f64),
+    String(String),
+    Binary(Vec<u8>),
+    List(Vec<Tree>),
+    Map(Vec<(Tree, Tree)>),
+    Struct(Vec<(String, Tree)>),
+}
 
 enum Type {
     Plain(usize),
@@ -57,6 +72,12 @@ impl Type {
     }
 }
 
+/// Whether a codec knows the field with a name.
+type Keep = fn(&str) -> bool;
+/// That of the codec for all fields, and that of the one for an older schema.
+const KEEPS: [Keep; 2] = [|_| true, is_old];
+const ROOT: Type = Type::Struct(0);
+
 /// For each struct: its fields' ids, whether they are required, and their types. A field is named by its id.
 struct Schema(Vec<Vec<(i16, bool, Type)>>);
 
@@ -80,7 +101,7 @@ impl Schema {
     }
 
     /// The codec that knows the fields that `keep` accepts.
-    fn compile(&self, jit: &Jit, keep: fn(&str) -> bool) -> Codec {
+    fn compile(&self, options: &Options, keep: Keep) -> Codec {
         let mut text = String::new();
         for (index, fields) in self.0.iter().enumerate() {
             text += &format!("struct S{index} {{\n");
@@ -90,63 +111,66 @@ impl Schema {
             }
             text += "}\n";
         }
-        Codec::compile(jit, &text, "S0").unwrap()
+        Codec::compile(options.clone(), &text, "S0").unwrap()
     }
 
     /// A value in the canonical order, with about `budget` parts.
-    fn value(&self, ty: &Type, rng: &mut Rng, budget: &mut i32) -> Value {
+    fn value(&self, ty: &Type, rng: &mut Rng, budget: &mut i32) -> Tree {
         *budget -= 1;
         let count = if *budget > 0 { rng.usize(..5) } else { 0 };
         let len = count * rng.choice([1, 2, 7, 30]).unwrap();
         match ty {
-            &Type::Plain(log @ 0..4) => Value::Int(rng.i64(..) >> (64 - (8 << log))),
+            &Type::Plain(log @ 0..4) => Tree::Int(rng.i64(..) >> (64 - (8 << log))),
             Type::Plain(4) => {
                 let last = rng.choice(['\x7f', '\u{7ff}', char::MAX]).unwrap();
-                Value::String((0..len).map(|_| rng.char(..=last)).collect())
+                Tree::String((0..len).map(|_| rng.char(..=last)).collect())
             }
-            Type::Plain(5) => Value::Binary((0..len).map(|_| rng.u8(..)).collect()),
-            Type::Plain(6) => Value::Bool(rng.bool()),
-            Type::Plain(_) => Value::Double(1.0 / (rng.f64() - 0.5)),
-            Type::List(item) => Value::List((0..count).map(|_| self.value(item, rng, budget)).collect()),
+            Type::Plain(5) => Tree::Binary((0..len).map(|_| rng.u8(..)).collect()),
+            Type::Plain(6) => Tree::Bool(rng.bool()),
+            Type::Plain(_) => Tree::Double(1.0 / (rng.f64() - 0.5)),
+            Type::List(item) if matches!(**item, Type::Plain(0..4 | 6..)) => {
+                Tree::List((0..len).map(|_| self.value(item, rng, &mut 0)).collect())
+            }
+            Type::List(item) => Tree::List((0..count).map(|_| self.value(item, rng, budget)).collect()),
             Type::Map(key, value) => {
                 let entry = |_| {
                     let key = self.value(&Type::Plain(*key), rng, budget);
                     let rank = match &key {
-                        Value::Int(n) => (*n, Vec::new()),
-                        Value::String(text) => (0, text.clone().into()),
-                        Value::Binary(bytes) => (0, bytes.clone()),
+                        Tree::Int(n) => (*n, Vec::new()),
+                        Tree::String(text) => (0, text.clone().into()),
+                        Tree::Binary(bytes) => (0, bytes.clone()),
                         _ => unreachable!(),
                     };
                     (rank, (key, self.value(value, rng, budget)))
                 };
-                Value::Map((0..count).map(entry).collect::<BTreeMap<_, _>>().into_values().collect())
+                Tree::Map((0..count).map(entry).collect::<BTreeMap<_, _>>().into_values().collect())
             }
             Type::Struct(index) => {
                 let field = |(id, required, ty): &(i16, bool, Type)| {
                     (*required || *budget > 0 && rng.bool()).then(|| (name(*id), self.value(ty, rng, budget)))
                 };
-                Value::Struct(self.0[*index].iter().filter_map(field).collect())
+                Tree::Struct(self.0[*index].iter().filter_map(field).collect())
             }
         }
     }
 
     /// Makes the calls that Thrift's generated code would.
-    fn write(&self, ty: &Type, value: &Value, out: &mut dyn TOutputProtocol) -> thrift::Result<()> {
+    fn write(&self, ty: &Type, value: &Tree, out: &mut dyn TOutputProtocol) -> thrift::Result<()> {
         match (ty, value) {
-            (Type::Plain(0), &Value::Int(n)) => out.write_i8(n as i8),
-            (Type::Plain(1), &Value::Int(n)) => out.write_i16(n as i16),
-            (Type::Plain(2), &Value::Int(n)) => out.write_i32(n as i32),
-            (_, &Value::Int(n)) => out.write_i64(n),
-            (_, Value::String(text)) => out.write_string(text),
-            (_, Value::Binary(bytes)) => out.write_bytes(bytes),
-            (_, &Value::Bool(bit)) => out.write_bool(bit),
-            (_, &Value::Double(x)) => out.write_double(x),
-            (Type::List(ty), Value::List(items)) => {
+            (Type::Plain(0), &Tree::Int(n)) => out.write_i8(n as i8),
+            (Type::Plain(1), &Tree::Int(n)) => out.write_i16(n as i16),
+            (Type::Plain(2), &Tree::Int(n)) => out.write_i32(n as i32),
+            (_, &Tree::Int(n)) => out.write_i64(n),
+            (_, Tree::String(text)) => out.write_string(text),
+            (_, Tree::Binary(bytes)) => out.write_bytes(bytes),
+            (_, &Tree::Bool(bit)) => out.write_bool(bit),
+            (_, &Tree::Double(x)) => out.write_double(x),
+            (Type::List(ty), Tree::List(items)) => {
                 out.write_list_begin(&TListIdentifier::new(ty.code(), items.len() as i32))?;
                 items.iter().try_for_each(|item| self.write(ty, item, out))?;
                 out.write_list_end()
             }
-            (Type::Map(plain, ty), Value::Map(entries)) => {
+            (Type::Map(plain, ty), Tree::Map(entries)) => {
                 out.write_map_begin(&TMapIdentifier::new(PLAIN[*plain].1, ty.code(), entries.len() as i32))?;
                 for (key, value) in entries {
                     self.write(&Type::Plain(*plain), key, out)?;
@@ -154,7 +178,7 @@ impl Schema {
                 }
                 out.write_map_end()
             }
-            (Type::Struct(index), Value::Struct(fields)) => {
+            (Type::Struct(index), Tree::Struct(fields)) => {
                 out.write_struct_begin(&TStructIdentifier::new("S"))?;
                 for (field, value) in fields {
                     let (id, _, ty) = self.0[*index].iter().find(|known| name(known.0) == *field).unwrap();
@@ -169,22 +193,68 @@ impl Schema {
         }
     }
 
-    fn bytes(&self, value: &Value) -> Vec<u8> {
+    /// The contents of `value`, whose structs have the fields that `keep` accepts.
+    fn tree(&self, ty: &Type, value: &Value, keep: Keep) -> Tree {
+        fn ints<T: Copy + Into<i64>>(items: &[T]) -> Tree {
+            Tree::List(items.iter().map(|&n| Tree::Int(n.into())).collect())
+        }
+        match (ty, value) {
+            (Type::Plain(0), &Value::I8(n)) => Tree::Int(n.into()),
+            (Type::Plain(1), &Value::I16(n)) => Tree::Int(n.into()),
+            (Type::Plain(2), &Value::I32(n)) => Tree::Int(n.into()),
+            (Type::Plain(3), &Value::I64(n)) => Tree::Int(n),
+            (Type::Plain(4), Value::String(text)) => {
+                Tree::String(str::from_utf8(text.as_bytes()).unwrap().into())
+            }
+            (Type::Plain(5), Value::Binary(bytes)) => Tree::Binary(bytes.to_vec()),
+            (Type::Plain(6), &Value::Bool(bit)) => Tree::Bool(bit),
+            (Type::Plain(7), &Value::Double(x)) => Tree::Double(x),
+            (Type::List(ty), list) => match (&**ty, list) {
+                (Type::Plain(0), Value::I8s(items)) => ints(items),
+                (Type::Plain(1), Value::I16s(items)) => ints(items),
+                (Type::Plain(2), Value::I32s(items)) => ints(items),
+                (Type::Plain(3), Value::I64s(items)) => ints(items),
+                (Type::Plain(6), Value::Bools(bits)) => {
+                    Tree::List(bits.iter().copied().map(Tree::Bool).collect())
+                }
+                (Type::Plain(7), Value::Doubles(xs)) => {
+                    Tree::List(xs.iter().copied().map(Tree::Double).collect())
+                }
+                (_, Value::List(items)) => {
+                    Tree::List(items.iter().map(|item| self.tree(ty, item, keep)).collect())
+                }
+                _ => panic!("{list:?} is not a list of {}", ty.text()),
+            },
+            (Type::Map(plain, ty), Value::Map(entries)) => {
+                let keys = entries.iter().map(|entry| self.tree(&Type::Plain(*plain), &entry.key, keep));
+                Tree::Map(keys.zip(entries.iter().map(|entry| self.tree(ty, &entry.value, keep))).collect())
+            }
+            (Type::Struct(index), Value::Struct(values)) => {
+                let known = self.0[*index].iter().filter(|field| keep(&name(field.0)));
+                assert_eq!(known.clone().count(), values.len());
+                let present = known.zip(values.iter()).filter(|(_, value)| **value != Value::Absent);
+                Tree::Struct(
+                    present.map(|((id, _, ty), value)| (name(*id), self.tree(ty, value, keep))).collect(),
+                )
+            }
+            _ => panic!("{value:?} is not a {}", ty.text()),
+        }
+    }
+
+    fn bytes(&self, value: &Tree) -> Vec<u8> {
         let mut bytes = Vec::new();
-        self.write(&Type::Struct(0), value, &mut TBinaryOutputProtocol::new(&mut bytes, true)).unwrap();
+        self.write(&ROOT, value, &mut TBinaryOutputProtocol::new(&mut bytes, true)).unwrap();
         bytes
     }
 }
 
 /// `value` after `edit` has been applied to each of its parts.
-fn edited(value: &Value, edit: &mut impl FnMut(&mut Value)) -> Value {
+fn edited(value: &Tree, edit: &mut impl FnMut(&mut Tree)) -> Tree {
     let mut value = match value {
-        Value::List(items) => Value::List(items.iter().map(|item| edited(item, edit)).collect()),
-        Value::Map(entries) => {
-            Value::Map(entries.iter().map(|(k, v)| (k.clone(), edited(v, edit))).collect())
-        }
-        Value::Struct(fields) => {
-            Value::Struct(fields.iter().map(|(k, v)| (k.clone(), edited(v, edit))).collect())
+        Tree::List(items) => Tree::List(items.iter().map(|item| edited(item, edit)).collect()),
+        Tree::Map(entries) => Tree::Map(entries.iter().map(|(k, v)| (k.clone(), edited(v, edit))).collect()),
+        Tree::Struct(fields) => {
+            Tree::Struct(fields.iter().map(|(k, v)| (k.clone(), edited(v, edit))).collect())
         }
         plain => plain.clone(),
     };
@@ -192,16 +262,17 @@ fn edited(value: &Value, edit: &mut impl FnMut(&mut Value)) -> Value {
     value
 }
 
-/// The bytes of `message`. The encoder must touch nothing beyond the room that it reserves.
-fn encoded(message: &Message) -> Vec<u8> {
+/// The bytes of `value`. The encoder must touch nothing beyond the room that it has, however little.
+fn encoded(codec: &Codec, value: &Value, rng: &mut Rng) -> Vec<u8> {
     let mut bytes = Vec::new();
-    message.encode(&mut bytes);
-    let mut roomy = vec![0xa5; bytes.capacity() + 100];
-    roomy.clear();
-    message.encode(&mut roomy);
-    // SAFETY: every byte was initialized above, and the vector had no need to move.
-    unsafe { roomy.set_len(bytes.capacity() + 100) };
-    assert_eq!(roomy[bytes.capacity()..], [0xa5; 100]);
+    codec.encode(value, &mut bytes).unwrap();
+    for room in [bytes.len(), bytes.len() - 1, rng.usize(..bytes.len())] {
+        let mut again = Vec::with_capacity(1 + room);
+        again.push(7);
+        codec.encode(value, &mut again).unwrap();
+        assert_eq!((again[0], &again[1..]), (7, &bytes[..]));
+        assert_eq!(again.capacity() == 1 + room, room == bytes.len());
+    }
     bytes
 }
 
@@ -214,7 +285,7 @@ fn is_old(name: &str) -> bool {
 fn for_cases(
     seeds: std::ops::Range<u64>,
     values: usize,
-    check: impl Fn(&mut Rng, &Schema, &[Codec; 2], Value),
+    check: impl Fn(&mut Rng, &Schema, &[Codec; 2], Tree),
 ) {
     for seed in seeds {
         println!("seed {seed}");
@@ -222,11 +293,11 @@ fn for_cases(
         if seed % 4 < 2 {
             options.target.cpu = Cpu::V2;
         }
-        let (jit, mut rng) = (Jit::with_options(options).unwrap(), Rng::with_seed(seed));
+        let mut rng = Rng::with_seed(seed);
         let schema = Schema::new(&mut rng);
-        let codecs = [schema.compile(&jit, |_| true), schema.compile(&jit, is_old)];
+        let codecs = KEEPS.map(|keep| schema.compile(&options, keep));
         for _ in 0..values {
-            let value = schema.value(&Type::Struct(0), &mut rng, &mut 60);
+            let value = schema.value(&ROOT, &mut rng, &mut 60);
             check(&mut rng, &schema, &codecs, value);
         }
     }
@@ -234,12 +305,12 @@ fn for_cases(
 
 #[test]
 fn bytes_equal_the_thrift_crates() {
-    for_cases(0..32, 30, |_, schema, [codec, _], value| {
+    for_cases(0..32, 30, |rng, schema, [codec, _], value| {
         let bytes = schema.bytes(&value);
-        assert_eq!(encoded(&codec.message(&value).unwrap()), bytes);
         let decoded = codec.decode(&bytes).unwrap();
-        assert_eq!(decoded.view().to_value(), value);
-        assert_eq!(encoded(&decoded), bytes);
+        assert_eq!(schema.tree(&ROOT, &decoded, KEEPS[0]), value);
+        assert_eq!(encoded(codec, &decoded, rng), bytes);
+        assert_eq!(encoded(codec, &decoded.clone(), rng), bytes);
     });
 }
 
@@ -251,19 +322,19 @@ fn order_repeats_and_unknown_fields_change_nothing() {
     }
     for_cases(100..124, 30, |rng, schema, [codec, old], value| {
         let jumbled = edited(&value, &mut |part| match part {
-            Value::Map(entries) => jumble(entries, rng),
-            Value::Struct(fields) => jumble(fields, rng),
+            Tree::Map(entries) => jumble(entries, rng),
+            Tree::Struct(fields) => jumble(fields, rng),
             _ => {}
         });
         let bytes = schema.bytes(&jumbled);
-        assert_eq!(codec.message(&jumbled).unwrap().view().to_value(), value);
-        assert_eq!(codec.decode(&bytes).unwrap().view().to_value(), value);
+        watched(codec, &bytes).0.unwrap();
+        assert_eq!(schema.tree(&ROOT, &codec.decode(&bytes).unwrap(), KEEPS[0]), value);
         let known = edited(&value, &mut |part| {
-            if let Value::Struct(fields) = part {
+            if let Tree::Struct(fields) = part {
                 fields.retain(|field| is_old(&field.0));
             }
         });
-        assert_eq!(old.decode(&bytes).unwrap().view().to_value(), known);
+        assert_eq!(schema.tree(&ROOT, &old.decode(&bytes).unwrap(), is_old), known);
     });
 }
 
@@ -272,8 +343,7 @@ fn every_truncation_is_an_error() {
     for_cases(200..216, 4, |_, schema, codecs, value| {
         let bytes = schema.bytes(&value);
         for (len, codec) in (0..bytes.len()).flat_map(|len| codecs.iter().map(move |codec| (len, codec))) {
-            let result = super::hostile::at_a_pages_end(&bytes[..len], |bytes| codec.decode(bytes));
-            assert!(matches!(result, Err(Error::Truncated)), "{len} of {bytes:?}: {result:?}");
+            assert_eq!(watched(codec, &bytes[..len]).0, Err(Some(Flaw::Truncated)), "{len} of {bytes:?}");
         }
     });
 }
@@ -286,10 +356,10 @@ fn damaged_bytes_give_an_error_or_a_valid_message() {
             let (at, any) = (rng.usize(..bytes.len()), rng.u8(..));
             bytes[at] = rng.choice([any, any % 17, 0x7f, 0xff]).unwrap();
         }
-        for codec in codecs {
-            match super::hostile::at_a_pages_end(&bytes, |bytes| codec.decode(bytes)) {
-                Ok(message) => assert_eq!(encoded(&message), schema.bytes(&message.view().to_value())),
-                Err(error) => assert!(!matches!(error, Error::Trap(_)), "{error}"),
+        for (codec, keep) in codecs.iter().zip(KEEPS) {
+            if watched(codec, &bytes).0.is_ok() {
+                let value = codec.decode(&bytes).unwrap();
+                assert_eq!(encoded(codec, &value, rng), schema.bytes(&schema.tree(&ROOT, &value, keep)));
             }
         }
     });

@@ -3,15 +3,25 @@
 mod generated;
 mod hostile;
 mod schemas;
+mod values;
 
-use davit_example_thrift::{Codec, Value};
-use davit_jit_runtime::Jit;
+use davit_example_thrift::{Codec, Error, Flaw, Value};
+use davit_jit_runtime::Options;
 
 /// The codec for the struct `S` of `schema`.
 fn codec(schema: &str) -> Codec {
-    Codec::compile(&Jit::new().unwrap(), schema, "S").unwrap()
+    Codec::compile(Options::default(), schema, "S").unwrap()
 }
 
-fn record<const N: usize>(fields: [(&str, Value); N]) -> Value {
-    Value::Struct(fields.map(|(name, value)| (name.into(), value)).into())
+fn record<const N: usize>(fields: [Value; N]) -> Value {
+    Value::Struct(fields.into())
+}
+
+/// Where and why a message was refused.
+#[track_caller]
+fn flaw<T: std::fmt::Debug>(result: Result<T, Error>) -> (String, Flaw) {
+    match result {
+        Err(Error::Message { place, flaw }) => (place, flaw),
+        other => panic!("{other:?}"),
+    }
 }

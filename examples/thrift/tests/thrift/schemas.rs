@@ -1,7 +1,7 @@
-//! Schemas, and values that are checked against them.
+//! Schemas as text.
 
 use davit_example_thrift::{Codec, Value};
-use davit_jit_runtime::Jit;
+use davit_jit_runtime::Options;
 
 use super::{codec, record};
 
@@ -9,12 +9,11 @@ use super::{codec, record};
 fn a_schema_may_be_saved_in_any_way() {
     let text = "\u{feff}# größe\r\nstruct S {\r\n\t1: required byte a; // struct X\r\n/* é\r\n */ 2: list<i8> b,\r\n}";
     let message = codec(text).decode(&[3, 0, 1, 0xff, 0]).unwrap();
-    assert_eq!(message.view().to_value(), record([("a", Value::Int(-1))]));
+    assert_eq!(message, record([Value::I8(-1), Value::Absent]));
 }
 
 #[test]
 fn a_bad_schema_is_explained() {
-    let jit = Jit::new().unwrap();
     let deep = format!("struct S {{ 1: {}", "list<".repeat(10_000));
     for (schema, error) in [
         ("", "the schema has no struct `S`"),
@@ -33,32 +32,7 @@ fn a_bad_schema_is_explained() {
         ("struct S {} /* open", "expected `struct`, but found `/* open`"),
         (&deep, "expected at most 8 nested containers, but found `list`"),
     ] {
-        let found = Codec::compile(&jit, schema, "S").err().unwrap().to_string();
+        let found = Codec::compile(Options::default(), schema, "S").err().unwrap().to_string();
         assert!(found.ends_with(error), "{found}");
     }
-}
-
-#[test]
-fn a_value_must_fit() {
-    let codec = codec("struct S { 1: required i8 a }");
-    for (value, error) in [
-        (record([]), "the required field `S.a` is missing"),
-        (record([("a", Value::Int(128))]), "expected an i8"),
-        (record([("a", Value::Bool(true))]), "expected an i8"),
-        (record([("a", Value::Int(-128)), ("b", Value::Int(0))]), "`S` has no field `b`"),
-        (Value::Int(0), "expected a struct"),
-    ] {
-        let found = codec.message(&value).unwrap_err().to_string();
-        assert!(found.ends_with(error), "{found}");
-    }
-}
-
-#[test]
-fn a_map_can_be_searched_and_its_last_entry_for_a_key_wins() {
-    let bytes = [13, 0, 1, 3, 3, 0, 0, 0, 3, 5, 1, 0xff, 2, 5, 3, 0];
-    let message = codec("struct S { 1: map<i8, i8> m }").decode(&bytes).unwrap();
-    let map = message.view().field("m").unwrap();
-    let get = |wanted| map.find(|key| key.as_int().cmp(&Some(wanted)))?.as_int();
-    assert_eq!([-1, 0, 5].map(get), [Some(2), None, Some(3)]);
-    assert_eq!((map.entries().unwrap().len(), map.as_str()), (2, None));
 }
