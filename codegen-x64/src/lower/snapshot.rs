@@ -141,6 +141,7 @@ impl Lower<'_> {
         }
         if work.kept.len() > MOST_KEPT {
             self.error = Some((inst, "its snapshot has over 60000 values"));
+            work.kept.clear();
         }
         self.out.snapshots.push(Span::new(start..self.out.tokens.len()));
         self.out.snapshots.len() as u32 - 1
