@@ -78,10 +78,12 @@ impl Lower<'_> {
         self.call_with(callee, args, result.as_slice(), inst.unwrap_or(Value::MISSING), None);
     }
 
-    /// Makes sure of `headroom` bytes of stack.
+    /// Makes sure of `headroom` bytes of stack: here, or if this is expected to run in every call, once at the entry.
     #[inline]
     pub fn probe(&mut self, headroom: u32) {
-        if headroom != 0 {
+        if self.frequency >= 1.0 {
+            self.headroom = self.headroom.max(headroom);
+        } else if headroom != 0 {
             self.op(Op::Probe, 8).imm(headroom as i32).finish();
         }
     }

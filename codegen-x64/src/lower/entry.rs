@@ -31,6 +31,9 @@ impl Lower<'_> {
             })
             .finish();
         self.receive(&incoming, &defs, |offset| stack(INCOMING, offset));
+        if let headroom @ 1.. = self.headroom {
+            self.op(Op::Probe, 8).imm(headroom as i32).finish();
+        }
         for &slot in &self.func.traced_slots {
             for offset in (0..self.func.slots[slot].size).step_by(8) {
                 self.op(Op::Store, 8).address(stack(slot.as_u32(), offset)).imm(0).finish();

@@ -128,6 +128,10 @@ struct Lower<'a> {
     start: usize,
     /// The innermost loop, or else the block, within which constants share a register.
     scope: u32,
+    /// How often the block is expected to run.
+    frequency: f32,
+    /// The stack that the entry is to make sure of.
+    headroom: u32,
     /// Where results go, in a convention that returns them in memory.
     result_pointer: Option<VReg>,
     error: Option<(Value, &'static str)>,
@@ -180,6 +184,8 @@ pub(crate) fn lower(
         earlier: &[],
         start: 0,
         scope: 0,
+        frequency: 0.0,
+        headroom: 0,
         result_pointer: None,
         error: None,
     };
@@ -204,7 +210,7 @@ impl Lower<'_> {
         let (func, start) = (self.func, self.out.lir.insts.len());
         let blocks::BlockInfo { epoch, phis, number, .. } = self.buffers.blocks[rank];
         let Some(number) = number.expand() else { return };
-        self.block_epoch = epoch;
+        (self.block_epoch, self.frequency) = (epoch, self.out.lir.blocks[number].frequency);
         self.scope = 1 + self.flow.loop_header(block).map_or(rank, |header| self.flow.rank(header)) as u32;
         let mut insts = &func.insts(block)[phis as usize..];
         let mut edges = Some(self.out.lir.blocks[number].succs);
