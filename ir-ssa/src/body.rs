@@ -32,6 +32,10 @@ pub struct Body {
     new_blocks: Vec<(Block, Block)>,
     edited: bool,
     edges_changed: bool,
+    /// Whether any instruction in a block may have become an alias.
+    has_removals: bool,
+    /// Whether no edit has been committed since pointers were settled.
+    pub(crate) is_settled: bool,
     spare_order: Vec<Value>,
     /// The nodes that have become aliases; `None` if any may have.
     replaced: Option<Vec<Value>>,
@@ -53,6 +57,8 @@ impl Body {
             new_blocks: Vec::new(),
             edited: false,
             edges_changed: false,
+            has_removals: false,
+            is_settled: false,
             spare_order: Vec::new(),
             replaced: None,
             targets: Vec::new(),
@@ -70,7 +76,7 @@ impl Body {
         self.pending.clear();
         self.replaced.get_or_insert_default().clear();
         self.new_phis.clear();
-        (self.edited, self.edges_changed) = (true, false);
+        (self.edited, self.edges_changed, self.has_removals, self.is_settled) = (true, false, false, false);
     }
 
     /// The function. Until the next commit its blocks lack queued nodes, and operands may be aliases.
@@ -87,7 +93,7 @@ impl Body {
 
     /// The function, for edits that the other methods do not cover. The next commit recomputes everything.
     pub fn func_mut(&mut self) -> &mut Function {
-        (self.edited, self.edges_changed, self.replaced) = (true, true, None);
+        (self.edited, self.edges_changed, self.has_removals, self.replaced) = (true, true, true, None);
         &mut self.func
     }
 
@@ -117,6 +123,7 @@ impl Body {
     #[inline]
     pub fn set(&mut self, inst: Value, node: Node) {
         self.edited = true;
+        self.has_removals |= node.op == Opcode::Alias;
         let old = std::mem::replace(&mut self.func.nodes[inst], node);
         if node.op.has(Effects::ENDS) {
             let targets = |n: &Node| (n.op, n.args[1].min(n.args[2]), n.args[1].max(n.args[2]));
@@ -128,6 +135,13 @@ impl Body {
     /// results along with its first.
     #[inline]
     pub fn replace(&mut self, old: Value, new: Value) {
+        self.has_removals = true;
+        self.replace_unplaced(old, new);
+    }
+
+    /// Like [`Body::replace`], for a node that is in no block.
+    #[inline]
+    pub(crate) fn replace_unplaced(&mut self, old: Value, new: Value) {
         self.edited = true;
         self.func.nodes[old] = Node::unary(Opcode::Alias, self.func.ty(old), new);
         self.replaced.iter_mut().for_each(|replaced| replaced.push(old));
@@ -222,6 +236,7 @@ impl Body {
             self.prune_phis();
         }
         if std::mem::take(&mut self.edited) {
+            self.is_settled = false;
             self.place_nodes();
             self.resolve_all();
         }
@@ -274,7 +289,9 @@ impl Body {
                 order.push(*phi);
                 phis = rest;
             }
-            if self.links.is_empty() && insts.iter().all(|&inst| nodes[inst].op != Opcode::Alias) {
+            if self.links.is_empty()
+                && (!self.has_removals || insts.iter().all(|&inst| nodes[inst].op != Opcode::Alias))
+            {
                 order.extend(std::mem::take(&mut insts));
             }
             for &inst in insts {
@@ -307,7 +324,7 @@ impl Body {
         }
         self.links.clear();
         self.new_phis.clear();
-        self.spare_order = old;
+        (self.spare_order, self.has_removals) = (old, false);
     }
 
     /// Makes every operand what it stands for. A table does that without a branch for each.

@@ -4,7 +4,7 @@
 //! and its exits are scaled to give back just what entered, so errors do not compound along a function.
 
 use crate::{Flow, refill};
-use davit_ir_core::{Block, CallFlags, EntityRef, Function, Hint, Opcode, Value};
+use davit_ir_core::{Block, CallFlags, EntityRef, Function, Hint, Node, Opcode, Value};
 
 /// The assumed number of iterations of a loop.
 const TRIPS: f32 = 8.0;
@@ -89,11 +89,7 @@ impl Frequencies {
                     self.weigh(flow, &from, (node.target(0), Hint::None), false),
                     here.frequency,
                 ),
-                Opcode::Branch => self.spread(
-                    flow,
-                    &from,
-                    &[(node.target(0), node.hint()), (node.target(1), node.hint().opposite())],
-                ),
+                Opcode::Branch => self.fork(flow, &from, node),
                 Opcode::Switch => self.spread(flow, &from, &func.switches[node.cases()].targets),
                 _ => {}
             }
@@ -108,7 +104,19 @@ impl Frequencies {
         }
     }
 
+    /// What [`Frequencies::spread`] does, for the two edges of a `branch`.
     #[inline(always)]
+    fn fork(&mut self, flow: &Flow, from: &Source, branch: &Node) {
+        let (yes, no, hint) = (branch.target(0), branch.target(1), branch.hint());
+        let (first, second) = (
+            self.weigh(flow, from, (yes, hint), false),
+            self.weigh(flow, from, (no, hint.opposite()), false),
+        );
+        let scale = from.here.frequency / (first + second);
+        self.pass(flow, from, yes, first, first * scale);
+        self.pass(flow, from, no, second, second * scale);
+    }
+
     fn spread(&mut self, flow: &Flow, from: &Source, edges: &[(Block, Hint)]) {
         let favoured = edges.iter().any(|edge| edge.1 == Hint::Likely);
         let scale = from.here.frequency

@@ -115,6 +115,7 @@ impl Emitter<'_> {
     }
 
     /// Where to jump in order to take `edge`.
+    #[inline(always)]
     pub fn edge_label(&mut self, edge: Edge) -> Label {
         if self.allocation.on_edge(edge).is_empty() {
             return label_of(self.destination(edge));
@@ -171,6 +172,7 @@ impl Emitter<'_> {
     }
 
     /// Takes `edge` unconditionally, by falling through, by a jump, or by the copy of the block that it gives.
+    #[inline(always)]
     fn take(&mut self, edge: Edge, next: Option<Block>) -> Option<Block> {
         self.edge_moves(edge);
         let to = self.destination(edge);
@@ -215,6 +217,7 @@ impl Emitter<'_> {
         }
     }
 
+    #[inline(always)]
     fn edge_moves(&mut self, edge: Edge) {
         self.reach(Point::Edge(edge));
         for &copy in self.allocation.on_edge(edge) {

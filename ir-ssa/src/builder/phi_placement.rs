@@ -152,7 +152,7 @@ impl PhiPlacement {
         for read in variables.chain(state.last_read) {
             if body.flow.is_reachable(read.block) {
                 let value = self.at_start(body, state.ty, body.flow.rank(read.block) as u32);
-                body.replace(read.value, value);
+                body.replace_unplaced(read.value, value);
                 allowed += ALLOWANCE;
             }
         }
@@ -249,7 +249,7 @@ impl PhiPlacement {
             let before = self.phis.len();
             self.phis.retain(|&(_, phi)| {
                 let only = body.sole_operand(phi);
-                only.inspect(|&value| body.replace(phi, value)).is_none()
+                only.inspect(|&value| body.replace_unplaced(phi, value)).is_none()
             });
             if self.phis.len() == before || !(body.flow.has_loops() || body.flow.is_irreducible()) {
                 break;

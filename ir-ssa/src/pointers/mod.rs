@@ -43,11 +43,12 @@ impl Body {
     ///
     /// The builder does this. Do it again after the last pass, once its edits are committed.
     pub fn settle_pointers(&mut self) -> Result<(), IrError> {
-        if derives_from_references(&self.func) {
+        if !self.is_settled && derives_from_references(&self.func) {
             let origins = origins(&self.func, &self.flow);
             check_raw(&self.func, &self.flow, &origins)?;
             settle::settle(self, &origins);
         }
+        self.is_settled = true;
         Ok(())
     }
 }
