@@ -84,6 +84,8 @@ pub use rayon;
 /// Runs the manual's examples.
 #[cfg(doctest)]
 mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
     #[doc = include_str!("../../docs/embedding.md")]
     struct Embedding;
     #[doc = include_str!("../../docs/deoptimization.md")]
