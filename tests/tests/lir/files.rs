@@ -82,6 +82,18 @@ fn variables_have_a_limit() {
     assert!(with_variables(6000).unwrap_err().to_string().contains("too many debug values"));
 }
 
+/// The slot and the arguments are each within their own limit.
+#[test]
+fn the_frame_has_a_limit() {
+    let with_arguments = |bytes: u32| {
+        let source = format!("func f() {{\n.slot $s size {}\n.outgoing {bytes}\nret\n}}", 1 << 30);
+        generate(&source, &parse(&source, Cpu::V2)?[0], &Target::new(Cpu::V2))
+    };
+    with_arguments(1 << 28).unwrap();
+    let error = with_arguments((1 << 28) + 16).unwrap_err().to_string();
+    assert!(error.contains("its stack frame is over 1.25 GB"), "{error}");
+}
+
 /// Whatever a slip of the pen makes of a file is compiled or refused, and nothing panics.
 #[test]
 fn mistakes_are_errors() {
