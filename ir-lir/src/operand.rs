@@ -50,6 +50,14 @@ pub enum OperandKind {
     None,
 }
 
+impl OperandKind {
+    /// Whether it stands for memory, wherever the allocator puts values.
+    #[inline]
+    pub fn is_memory(self) -> bool {
+        matches!(self, Self::Address | Self::Pool)
+    }
+}
+
 bitflags::bitflags! {
     /// How an instruction treats a register operand.
     ///

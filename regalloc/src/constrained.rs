@@ -121,7 +121,7 @@ impl Walk<'_> {
                 if operand.kind == OperandKind::Clobbers {
                     claims.destroyed |= RegSet(operand.payload);
                 }
-                claims.has_free_uses |= operand.kind == OperandKind::Address;
+                claims.has_free_uses |= operand.kind.is_memory();
                 continue;
             };
             let value = &self.values[vreg];
@@ -233,7 +233,7 @@ impl Walk<'_> {
         let (mut missing, mut in_memory) = (false, false);
         for index in range.clone() {
             let operand = self.operands[index];
-            in_memory |= operand.kind == OperandKind::Address;
+            in_memory |= operand.kind.is_memory();
             if let Some(vreg) = operand.vreg().filter(|_| !operand.has(OTHERS)) {
                 match self.values[vreg].reg {
                     Some(reg) => self.read(index, vreg, reg, claims),

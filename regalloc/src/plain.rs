@@ -20,7 +20,7 @@ impl Walk<'_> {
         let (mut read, mut ending, mut missing) = (RegSet::EMPTY, RegSet::EMPTY, false);
         for operand in &mut self.operands[range.clone()] {
             let Some(vreg) = operand.vreg() else {
-                in_memory |= operand.kind == OperandKind::Address;
+                in_memory |= operand.kind.is_memory();
                 missing |= operand.kind == OperandKind::Clobbers;
                 continue;
             };

@@ -141,6 +141,6 @@ pub(super) fn clobbers(operands: &[Operand]) -> impl Iterator<Item = (usize, Reg
 fn in_memory(operand: &Operand) -> bool {
     match operand.kind {
         OperandKind::Virtual => !operand.has(RegFlags::KEEP) && !matches!(operand.place(), Place::Reg(_)),
-        kind => matches!(kind, OperandKind::Address | OperandKind::Pool),
+        kind => kind.is_memory(),
     }
 }
