@@ -33,5 +33,10 @@ fn is_refusal(error: &Error) -> bool {
         "raw pointer",
         "stack frame is over",
     ];
-    !matches!(error, Error::Pass { .. }) && CAUSES.iter().any(|cause| error.to_string().contains(cause))
+    !is_ours(error) && CAUSES.iter().any(|cause| error.to_string().contains(cause))
+}
+
+/// Whether no input could excuse `error`. The verifier and the checker place theirs "after" a stage.
+pub(super) fn is_ours(error: &Error) -> bool {
+    matches!(error, Error::Pass(_) | Error::Heap(_)) || error.to_string().contains("`, after ")
 }

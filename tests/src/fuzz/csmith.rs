@@ -12,6 +12,8 @@ use std::{fmt, fs, io};
 
 /// Csmith's programs need not end. One that runs natively for longer than this many seconds is left out.
 const NATIVE_SECONDS: &str = "0.3";
+/// The status with which `timeout` says so.
+const TIMED_OUT: i32 = 124;
 const CLANG: &str = "clang-19 -w -I/usr/include/csmith program.c";
 
 struct Program {
@@ -44,9 +46,10 @@ impl Case for Program {
         output(&format!("{CLANG} -o native"), folder)?;
         let native =
             Command::new("timeout").args([NATIVE_SECONDS, "./native"]).current_dir(folder).output()?;
-        if !native.status.success() {
+        if native.status.code() == Some(TIMED_OUT) {
             return Ok(());
         }
+        ensure!(native.status.success(), "the native program fails ({})", native.status);
         self.ends.set(true);
         output(&format!("{} -o program.wasm", self.compile), folder)?;
         let (bytes, expected) = (fs::read(folder.join("program.wasm"))?, String::from_utf8(native.stdout)?);

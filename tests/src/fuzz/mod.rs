@@ -38,7 +38,8 @@ pub const TARGETS: &[Target] = &[
     ),
     Target::new("wasm", "wasm-smith's modules against wasmi", wasm::generate),
     Target::new("regalloc", "generated LIR against the allocation checker", regalloc::generate),
-    Target::new("encoder", "every instruction form against iced-x86", encoder::generate).counting("cases"),
+    Target::new("encoder", "every instruction form against iced-x86", encoder::generate)
+        .counting("instructions"),
     Target::new("fold", "folding rules, on every byte and on the edges of wider types", ssa::fold::generate),
     Target::new("text", "damaged source files, which must compile or be refused", text::generate)
         .counting("files"),

@@ -15,3 +15,12 @@ pub(super) fn all() -> impl Iterator<Item = (String, Options)> {
         (format!("compiled at {opt_level:?} for {cpu:?}{note}"), options)
     })
 }
+
+/// Like [`all`], with checks in the one setting that `seed` picks. They take as long as all else, and what a client
+/// runs is compiled without them.
+pub(super) fn sampled(seed: u64) -> impl Iterator<Item = (String, Options)> {
+    let checked = fastrand::Rng::with_seed(!seed).usize(..all().count());
+    all()
+        .enumerate()
+        .map(move |(index, (name, options))| (name, Options { verify: index == checked, ..options }))
+}

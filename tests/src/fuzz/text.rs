@@ -167,7 +167,7 @@ fn read_lir(source: &str) -> Result<Result<String, Vec<ParseError>>> {
         Ok(code) => Ok(format!("{} bytes", code.code_bytes())),
         Err(Error::Lir(_, index, error)) => Err(vec![module.functions[index].locate(source, error)]),
         // The allocator may find that constraints cannot be met, but its checker must find nothing.
-        Err(error) if error.to_string().contains("after register allocation") => return Err(error.into()),
+        Err(error) if accepts::is_ours(&error) => return Err(error.into()),
         Err(error) => Ok(error.to_string()),
     })
 }

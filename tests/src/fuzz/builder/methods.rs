@@ -194,7 +194,7 @@ fn speculate(b: &mut Builder, a: &Arguments<'_>) {
     let caller = Some(earlier).filter(|_| is_snapshot && c.one_in(2) || a.errs());
     let fresh = call!(b, a, snapshot_noted(caller, resume, a.noted()));
     let snapshot = a.mostly(&[fresh], &[earlier]);
-    match c.below(if a.errs() { 11 } else { 7 }) {
+    match c.below(if a.errs() { 15 } else { 7 }) {
         0 => _ = call!(b, a, guard(a.of(Int), snapshot, reason)),
         1 => _ = call!(b, a, guard_not_zero(a.address(), snapshot, reason)),
         2 => _ = call!(b, a, guard_type(a.address(), a.offset(), a.of(Int), snapshot, reason)),
@@ -223,6 +223,11 @@ fn speculate(b: &mut Builder, a: &Arguments<'_>) {
         7 => _ = call!(b, a, initial_yield(a.address(), snapshot)),
         8 => _ = call!(b, a, yield_value(a.value(Ref), snapshot)),
         9 => _ = call!(b, a, yield_from(a.function("send"), &a.values(&[]), a.value(Ref), snapshot)),
+        10 => _ = call!(b, a, yield_then_from(a.function("send"), &a.values(&[]), a.value(Ref), snapshot)),
+        11 => call!(b, a, set_next_exit_id(ExitId(a.offset() as u32))),
+        12 => call!(b, a, set_position(SourcePos(a.offset() as u32))),
+        13 if c.one_in(2) => call!(b, a, nop()),
+        13 => call!(b, a, breakpoint()),
         _ => _ = call!(b, a, frame_size()),
     }
 }

@@ -66,14 +66,14 @@ impl Case for Script {
         thread_local! {
             static BUILDER: RefCell<Builder> = RefCell::default();
         }
-        let built = BUILDER.with_borrow_mut(|b| {
+        let (name, built) = BUILDER.with_borrow_mut(|b| {
             self.play(b, &RefCell::default());
-            b.finish().map(|body| body.func().clone())
+            (b.func().name().to_owned(), b.finish().map(|body| body.func().clone()))
         });
         let func = match built {
             Ok(func) => func,
             Err(error) => {
-                ensure!(!error.place.is_empty() && !error.cause.is_empty(), "the error says little: {error}");
+                ensure!(error.function == name && !error.cause.is_empty(), "the error says little: {error}");
                 return Ok(());
             }
         };

@@ -1,7 +1,7 @@
 //! Judges branch relaxation: everything that names a label reaches it, and near jumps are short.
 
 use crate::fuzz::Choices;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use davit_codegen_x64::Cpu;
 use davit_codegen_x64::encode::{Assembler, Cond, Form, Rm};
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
@@ -67,11 +67,10 @@ pub fn judge(items: &[Item]) -> Result<()> {
         let (start, bytes) = (starts[index], &code[starts[index]..starts[index + 1]]);
         let has_bytes = marks[index].1 < marks[index + 1].1;
         let placed = !has_bytes || of_byte(marks[index].1) as usize == start;
-        (placed && bytes.len() <= limits[index] && is_right(item, bytes, start, &starts))
-            .then_some(())
-            .with_context(|| {
-                format!("item {index}, {item:?}, is {bytes:02x?}; the items start at {starts:?}")
-            })?;
+        ensure!(
+            placed && bytes.len() <= limits[index] && is_right(item, bytes, start, &starts),
+            "item {index}, {item:?}, is {bytes:02x?}; the items start at {starts:?}"
+        );
     }
     Ok(())
 }

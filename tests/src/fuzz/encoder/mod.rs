@@ -15,6 +15,7 @@ use davit_codegen_x64::registers::{RAX, RSP, xmm};
 use davit_ir_lir::PReg;
 use decoded::{Decoded, Operand};
 use manual::Field;
+use std::cell::Cell;
 use std::fmt;
 
 #[derive(Debug)]
@@ -25,6 +26,8 @@ struct Sample {
     imm: i64,
     cond: Cond,
     branches: Vec<branches::Item>,
+    /// How many instructions have been judged.
+    judged: Cell<usize>,
 }
 
 pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
@@ -45,6 +48,7 @@ pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
         imm,
         cond: c.pick(&Cond::ALL),
         branches: branches::generate(c),
+        judged: 0.into(),
     })
 }
 
@@ -55,6 +59,10 @@ impl fmt::Display for Sample {
 }
 
 impl Case for Sample {
+    fn size(&self) -> usize {
+        self.judged.get()
+    }
+
     fn judge(&self) -> Result<()> {
         for cpu in [Cpu::V2, Cpu::V3] {
             for &form in Form::ALL.iter().filter(|form| form.cpu() <= cpu) {
@@ -139,6 +147,7 @@ impl Sample {
                 asm.ternary(form, size, reg, second.unwrap_or(reg), rm, imm as i32);
             }
         });
+        self.judged.update(|judged| judged + 1);
         let decoded = Decoded::new(&bytes)?;
         decoded.expect(&mnemonic, &operands, cpu)?;
         match (form, rm) {

@@ -5,11 +5,12 @@ use super::heap::FRAME;
 use super::hosts::{Call, Host};
 use super::world::{self, Departure, GLOBALS, INLINED, Outcome, SHARING, Script};
 use anyhow::{Context, Result};
-use davit_ir_core::{Status, Type::*};
+use davit_ir_core::{Effects, Node, Status, Type::*};
 use davit_jit_runtime::*;
 use davit_pass_generators::{FrameSpec, Split, split};
 use davit_pass_refcount::BatchReleases;
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 thread_local! {
@@ -22,6 +23,8 @@ pub struct Subject<'a> {
     program: &'a Program,
     source: FunctionList,
     split: Option<Split>,
+    /// Whatever a call may name.
+    named: HashSet<FuncId>,
 }
 
 impl<'a> Subject<'a> {
@@ -35,7 +38,10 @@ impl<'a> Subject<'a> {
             functions.iter_mut().for_each(|func| func.decls = decls.clone());
             functions.extend([start.clone(), resume.clone()]);
         }
-        Ok(Self { program, source: FunctionList::new(decls, functions), split })
+        let nodes = functions.iter().flat_map(|func| func.nodes.values());
+        let calls = nodes.filter(|node| node.op.has(Effects::CALLS) || node.op == Opcode::FuncAddr);
+        let named = calls.map(Node::func).collect();
+        Ok(Self { program, source: FunctionList::new(decls, functions), split, named })
     }
 }
 
@@ -67,7 +73,12 @@ impl<'a> Engine<'a> {
         let (jit, mut imports) = (Jit::with_options(options)?, Imports::new());
         let decls = subject.source.declarations();
         for &(id, host) in &program.hosts {
-            imports.func(id, &host_function(&jit, host, decls.signature_of(id).clone())?);
+            if subject.named.contains(&id) || host == Host::ReleaseAll && program.batches_releases {
+                imports.func(id, &host_function(&jit, host, decls.signature_of(id).clone())?);
+            } else {
+                // SAFETY: nothing calls it.
+                unsafe { imports.address(id, 0) };
+            }
         }
         if let Some(Split { attach, .. }) = subject.split {
             // SAFETY: it does nothing. The module is kept alive by other means.
@@ -107,7 +118,7 @@ impl<'a> Engine<'a> {
 
     /// Gives the events and the script.
     pub fn run(&mut self) -> Result<(Vec<String>, Script)> {
-        let (module, Subject { program, source, split }) = (self.module()?, self.subject);
+        let (module, Subject { program, source, split, .. }) = (self.module()?, self.subject);
         let layout = split.as_ref().map(|split| split.layout.clone());
         let args = world::with(|world| {
             let words = layout.as_ref().map_or(0, |layout| layout.words());

@@ -14,10 +14,11 @@ const GUARD_RUNS: u64 = 24;
 const INVALIDATION_RUNS: u64 = 4;
 
 pub fn judge(subject: &Program, model: &Program) -> Result<()> {
-    let (random, subject) = (fastrand::Rng::with_seed(subject.seed), Subject::new(subject)?);
+    let (seed, subject) = (subject.seed, Subject::new(subject)?);
+    let random = fastrand::Rng::with_seed(seed);
     let mut judge = Judge { subject: &subject, model, expected: BTreeMap::new(), random };
     let chosen = judge.random.usize(..settings::all().count());
-    let mut settings = settings::all().enumerate();
+    let mut settings = settings::sampled(seed).enumerate();
     settings.try_for_each(|(index, (name, options))| judge.setting(options, index == chosen).context(name))
 }
 

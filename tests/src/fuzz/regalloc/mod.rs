@@ -8,9 +8,9 @@ use super::graph::Graph;
 use super::{Case, Choices};
 use anyhow::{anyhow, ensure};
 use davit_ir_lir::*;
-use davit_regalloc::{Allocator, checker};
+use davit_regalloc::{AllocError, Allocator, checker};
 use operands::Operands;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,9 +47,16 @@ static NAMES: [&str; PReg::COUNT] = [
 struct Problem {
     machine: Machine,
     func: Function,
+    /// Whether to print and parse it, which takes several times as long as the rest.
+    tries_text: bool,
+    is_allocated: Cell<bool>,
 }
 
 impl Case for Problem {
+    fn size(&self) -> usize {
+        self.is_allocated.get().into()
+    }
+
     fn judge(&self) -> anyhow::Result<()> {
         thread_local! {
             /// Reused from case to case, as a compiling thread reuses its own.
@@ -57,15 +64,16 @@ impl Case for Problem {
         }
         let (machine, mut func) = (&self.machine, self.func.clone());
         BUFFERS.with_borrow_mut(|(allocator, allocation)| {
-            read_back(Listing { func: &func, machine, allocation: None })?;
+            self.read_back(Listing { func: &func, machine, allocation: None })?;
             match allocator.run(machine, &mut func, allocation) {
-                Err(_) if notes::may_be_impossible(&self.func) => return Ok(()),
+                Err(AllocError::Operands(_)) if notes::may_be_impossible(&self.func) => return Ok(()),
                 outcome => outcome?,
             }
+            self.is_allocated.set(true);
             let listing = Listing { func: &func, machine, allocation: Some(allocation) };
             let checked = checker::check(machine, &self.func, &func, allocation).map_err(anyhow::Error::from);
             checked
-                .and_then(|()| read_back(listing))
+                .and_then(|()| self.read_back(listing))
                 .and_then(|()| notes::judge_variables(&func, allocation))
                 .map_err(|error| anyhow!("{listing}\n{error}"))
         })
@@ -77,12 +85,18 @@ fn is_small(func: &Function) -> bool {
     func.operands.len() + func.phi_args.len() < 600
 }
 
-fn read_back(listing: Listing) -> anyhow::Result<()> {
-    if !is_small(listing.func) {
-        return Ok(());
+impl Problem {
+    fn read_back(&self, listing: Listing) -> anyhow::Result<()> {
+        if !is_small(listing.func) {
+            return Ok(());
+        }
+        let verify = if listing.allocation.is_some() { verify_allocated } else { verify };
+        verify(listing.func, listing.machine)?;
+        if self.tries_text { reparse(listing) } else { Ok(()) }
     }
-    let verify = if listing.allocation.is_some() { verify_allocated } else { verify };
-    verify(listing.func, listing.machine)?;
+}
+
+fn reparse(listing: Listing) -> anyhow::Result<()> {
     let read = |text: &str| text::parse(text, &OPCODES, &NAMES).map(|mut module| module.functions.remove(0));
     let (first, machine) = (listing.to_string(), listing.machine);
     let item = read(&first)?;
@@ -111,7 +125,7 @@ fn read_back(listing: Listing) -> anyhow::Result<()> {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { machine, func } = self;
+        let Self { machine, func, .. } = self;
         let names = |set: RegSet| set.iter().map(|reg| NAMES[reg.index()]).collect::<Vec<_>>().join(" ");
         writeln!(f, "; allocatable: {}", names(machine.all_allocatable()))?;
         writeln!(f, "; callee-saved: {}", names(machine.callee_saved))?;
@@ -190,7 +204,7 @@ pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
     if is_small(&values.func) && additions.one_in(2) {
         notes::add(additions, &mut values.func, &machine);
     }
-    Box::new(Problem { machine, func: values.func })
+    Box::new(Problem { machine, func: values.func, tries_text: c.below(8) == 0, is_allocated: false.into() })
 }
 
 fn machine(c: &Choices) -> Machine {

@@ -41,10 +41,7 @@ pub(super) fn add(c: &Choices, func: &mut Function, machine: &Machine) {
 
 /// Whether the additions may ask for more registers than there are.
 pub(super) fn may_be_impossible(func: &Function) -> bool {
-    let lost_its_slot = |operand: &Operand| operand.flags.contains(RegFlags::UNDEF | RegFlags::ANY);
-    func.operands.iter().any(|operand| operand.vreg().is_some() && lost_its_slot(operand))
-        || !func.classes.is_empty()
-        || func.notes.values().any(|notes| !notes.marks.is_empty())
+    !func.classes.is_empty() || func.notes.values().any(|notes| !notes.marks.is_empty())
 }
 
 /// Follows one path through the allocated function, with a fresh number for each value that is made, and

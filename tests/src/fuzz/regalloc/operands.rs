@@ -18,6 +18,8 @@ pub(super) struct Operands<'a> {
     uses: Vec<(Role, VReg)>,
     temps: Vec<(Role, VReg)>,
     address: Option<(Role, Address)>,
+    /// Whether an entry of the constant pool follows the uses.
+    is_pooled: bool,
 }
 
 impl<'a> Operands<'a> {
@@ -32,6 +34,7 @@ impl<'a> Operands<'a> {
             uses,
             temps,
             address: None,
+            is_pooled: false,
         }
     }
 
@@ -137,6 +140,9 @@ impl<'a> Operands<'a> {
     }
 
     fn memory(&mut self, c: &Choices, role: Role) {
+        if c.one_in(3) {
+            return self.is_pooled = true;
+        }
         let mut register = || {
             self.reserve_use(c, RegClass::Int, role)?;
             Some(Operand::virt(self.values.existing(c, RegClass::Int, None)))
@@ -164,9 +170,13 @@ impl<'a> Operands<'a> {
     fn finish(self, op: Op) {
         // A value narrower than the operation cannot be read from memory, so it may need one more register.
         let size = if matches!(op, Op::Plain | Op::Call | Op::Safepoint | Op::End) { 4 } else { 8 };
+        let pooled = self.is_pooled.then(|| self.values.func.pooled(7));
         let mut inst = self.values.func.build(op as u16, size);
         for &(role, vreg) in self.defs.iter().chain(&self.uses) {
             inst = inst.operand_as(role, Operand::virt(vreg));
+        }
+        if let Some(entry) = pooled {
+            inst = inst.operand(entry);
         }
         if let Some((_, address)) = self.address {
             inst = inst.address(address);

@@ -1,7 +1,8 @@
 //! The `fold` target: short runs of arithmetic, interpreted before and after folding.
 //!
-//! The builder's rules and those of the pass `simplify` are tried on every value of 8-bit parameters, and on the
-//! edges of wider ones. Nothing is compiled, so that a case can afford so many calls. The rules that are known
+//! The builder's rules and those of the pass `simplify` are tried on every value of an 8-bit first parameter,
+//! seldom of the second too, and on the edges of wider ones.
+//! Nothing is compiled, so that a case can afford so many calls. The rules that are known
 //! by name have their patterns in `ir-ssa/tests/folding.rs`; this finds what they do to each other.
 
 use super::rebuild;
@@ -92,12 +93,16 @@ impl Case for Run {
         let (expected, mut b) = (self.outcomes(&self.func)?, Builder::default());
         b.begin(&self.func.decls, self.func.id);
         rebuild::repeat(&self.func, &[], &mut b);
-        self.compare(b.finish()?.func(), &expected, "the builder")?;
+        let built = b.finish()?.func().clone();
+        self.compare(&built, &expected, "the builder")?;
         b.adopt(&self.func);
         let body = b.finish()?;
         Simplify::default().run(body);
         body.commit();
         verify(body.func())?;
+        if body.func().to_string() == built.to_string() {
+            return Ok(());
+        }
         self.compare(body.func(), &expected, "`simplify`")
     }
 }

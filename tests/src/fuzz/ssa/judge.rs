@@ -24,7 +24,7 @@ pub(super) fn judge(program: &Program) -> Result<()> {
     judge.interpret(&program.plain).context("the plain form, interpreted")?;
     // What seldom finds anything new is done for some programs, or in some settings, so that more can be tried.
     let mut random = fastrand::Rng::with_seed(program.contents);
-    let tries_text = random.u8(..4) == 0;
+    let tries_text = random.u8(..8) == 0;
     if tries_text {
         judge
             .interpret(&reparse(&program.plain)?)
@@ -39,7 +39,7 @@ pub(super) fn judge(program: &Program) -> Result<()> {
 
     let plain = FunctionList::new(program.plain.decls.clone(), program.plain.functions.clone());
     let chosen = random.usize(..settings::all().count());
-    for (index, (name, options)) in settings::all().enumerate() {
+    for (index, (name, options)) in settings::sampled(program.contents).enumerate() {
         let (jit, imports) = engine(program, options)?;
         judge.run(&jit, &imports, program).with_context(|| shown(&name))?;
         if index == chosen {

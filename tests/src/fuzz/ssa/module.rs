@@ -39,7 +39,7 @@ pub(super) fn generate(c: &Choices) -> Program {
     for custom in &customs {
         imports.push(Callee { id: decls.import(&custom.name, custom.signature()), pointers: false, cost: 9 });
     }
-    let functions = functions.parts(c.pick(&[1, 2, 4]));
+    let functions = functions.parts(c.pick(&[2, 4, 6]));
     let declare = |(index, c)| decls.function(format!("f{index}"), signature(c));
     let ids: Vec<_> = functions.iter().enumerate().map(declare).collect();
 

@@ -106,19 +106,26 @@ trait World {
 }
 
 impl Script {
-    fn transcript(&self, mut world: impl World) -> Result<Vec<String>> {
-        let (mut exports, mut refuels) = (Vec::new(), Vec::new());
+    fn transcript<W: World>(&self, mut world: W) -> Result<Vec<String>> {
+        let (mut exports, mut refuels) = (Exports::<W::Export>::new(), Vec::new());
         for (module, bytes) in &self.modules {
             let added = match world.add(module, bytes)? {
                 Ok(added) => added,
-                Err(trap) => return Ok(vec![format!("instantiating {module} traps: {trap}")]),
+                Err(trap) => {
+                    let states =
+                        exports.iter().map(|(name, export)| format!("{name} is {:x?}", world.state(export)));
+                    return Ok([format!("instantiating {module} traps: {trap}")]
+                        .into_iter()
+                        .chain(states)
+                        .collect());
+                }
             };
             for (name, export) in added {
                 let list = if name == REFUEL { &mut refuels } else { &mut exports };
                 list.push((format!("{module} {name:?}"), export));
             }
+            exports.sort_by(|a, b| a.0.cmp(&b.0));
         }
-        exports.sort_by(|a, b| a.0.cmp(&b.0));
         let (mut lines, mut arguments) =
             (vec!["instantiation succeeds".to_owned()], self.arguments.iter().cycle());
         for (name, export) in exports.iter().chain(&exports) {
