@@ -6,10 +6,10 @@ use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, Register};
 use super::Args;
 use super::engine::Launcher;
 use super::figure::{Figure, Metric};
-use super::measure::{Pair, Reference, Series, turns};
 use super::probe::{Request, Task};
 use super::repeat::{self, Costs, Row};
 use super::report::{Column, Report};
+use super::samples::{Pair, Reference, Series, turns};
 use crate::workloads::routine::{Kind, rounds};
 
 /// The trips of the loop in one call.

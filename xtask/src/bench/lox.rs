@@ -8,10 +8,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::engine::Engine;
 use super::figure::{Figure, Metric};
-use super::measure::Series;
 use super::report::{self, Column, Report};
-use super::{Args, child};
+use super::samples::{Series, turns};
+use super::{Args, child, folder, modules};
 use crate::tool::checkout;
 
 const ENGINES: [&str; 5] = ["davit", "interpreter", "node", "lua5.4", "luajit"];
@@ -39,26 +40,23 @@ const TIME_JS: &str = "const text = fs.readFileSync(process.argv[1], 'utf8'); pr
 
 /// Measures every program in `tests/lox-benchmarks`.
 pub fn run(args: &Args, report: &mut Report) -> Result<Vec<Figure>> {
+    if !args.selects_engine(Engine::Davit) {
+        return Ok(Vec::new());
+    }
     let is_installed = |engine: &str| Command::new(engine).args(["-e", ""]).output().is_ok();
     let (engines, missing): (Vec<_>, Vec<_>) =
         (0..ENGINES.len()).partition(|&engine| engine < FIRST_PEER || is_installed(ENGINES[engine]));
     for engine in missing {
         report.note(format!("`{}` is not installed, and is left out.", ENGINES[engine]))?;
     }
-    let mut paths: Vec<_> = fs_err::read_dir(checkout().join("tests/lox-benchmarks"))?
-        .map(|entry| Ok(entry?.path()))
-        .collect::<Result<_>>()?;
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "lox"));
-    paths.sort();
-
     let mut rows = Vec::new();
-    for path in paths {
-        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    for path in folder::files(&checkout().join("tests/lox-benchmarks"), "lox")? {
+        let name = modules::name_of(&path);
         if !args.selects(&name) {
             continue;
         }
         let (mut times, mut expected) = (<[Series; ENGINES.len()]>::default(), None);
-        for &engine in engines.iter().cycle().take(engines.len() * args.rounds.get()) {
+        for (_, &engine) in (0..args.rounds.get()).flat_map(|round| turns(&engines, round)) {
             let (ms, output) = sample(ENGINES[engine], &path, args).with_context(|| name.clone())?;
             let expected = expected.get_or_insert_with(|| output.clone());
             ensure!(
@@ -105,7 +103,7 @@ fn agree(a: &str, b: &str) -> bool {
             .zip(b.parse::<f64>().ok())
             .is_some_and(|(a, b)| (a - b).abs() <= 1e-13 * a.abs())
     };
-    a.lines().count() == b.lines().count() && a.lines().zip(b.lines()).all(close)
+    !a.is_empty() && a.lines().count() == b.lines().count() && a.lines().zip(b.lines()).all(close)
 }
 
 #[cfg(test)]
@@ -116,5 +114,6 @@ mod tests {
     fn outputs_agree_to_14_digits() {
         assert!(agree("0.3333333333333333\n18\n", "0.33333333333333\n18.0\n"));
         assert!(!agree("5702887\n", "5702888\n") && !agree("1\n", "1\n2\n") && !agree("nil\n", "nil\n"));
+        assert!(!agree("", ""));
     }
 }

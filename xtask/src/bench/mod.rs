@@ -22,6 +22,7 @@ mod probe;
 mod programs;
 mod repeat;
 mod report;
+mod samples;
 mod targets;
 mod thrift;
 mod wasmer;

@@ -10,8 +10,9 @@ use wasmparser::{ExternalKind, Parser, Payload};
 use super::Args;
 use super::engine::{Engine, Job, Launcher, Peer};
 use super::figure::{Figure, Metric, Point};
-use super::measure::{Samples, Series, measure};
+use super::measure::{Samples, measure};
 use super::report::{self, Report};
+use super::samples::Series;
 
 /// Modules of this size and up are also compiled on two threads. In a smaller one, a few
 /// big functions decide the speed-up.

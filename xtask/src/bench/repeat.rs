@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 
 use super::Args;
 use super::engine::{Engine, Launcher, Peer};
-use super::measure::{Pair, Series, turns};
 use super::probe::{Footprint, Request, Task};
 use super::report::Report;
+use super::samples::{Pair, Series, turns};
 use crate::workloads::routine::Kind;
 
 /// The samples of one engine on routines of one size, each a mean over many functions.

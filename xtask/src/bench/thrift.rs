@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 
 use super::Args;
+use super::engine::Engine;
 use super::figure::{Figure, Metric};
-use super::measure::Series;
 use super::report::{self, Column, Report};
+use super::samples::Series;
 use crate::tool::{CARGO, checkout};
 
 /// A line of `compare`: the bytes of a message, and four times in nanoseconds.
@@ -30,6 +31,9 @@ const COMMAND: &str =
 
 /// Measures every shape of message, in a fresh process for each round.
 pub fn run(args: &Args, report: &mut Report) -> Result<Vec<Figure>> {
+    if !args.selects_engine(Engine::Davit) {
+        return Ok(Vec::new());
+    }
     let mut samples = BTreeMap::<String, [Series; 5]>::new();
     for _ in 0..args.rounds.get() {
         let output = CARGO.run(checkout(), |cargo| {

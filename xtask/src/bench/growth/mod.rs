@@ -17,9 +17,9 @@ use super::Args;
 use super::child::{self, CutOff};
 use super::engine::{Engine, Job, Launcher, Peer};
 use super::figure::{Figure, Metric};
-use super::measure::{Pair, Reference, Series, turns};
 use super::probe::{Request, Task};
 use super::report::{Column, Report};
+use super::samples::{Pair, Reference, Series, turns};
 use crate::stats::millis;
 use crate::workloads::{Form, SHAPES, Shape};
 
@@ -85,6 +85,9 @@ pub fn run(args: &Args, report: &mut Report) -> Result<Vec<Figure>> {
     let mut peers: Vec<_> = shapes.iter().map(peer).collect();
     peers.dedup();
     let launchers = Launcher::selected(&[Engine::Davit, Engine::Cranelift], &peers, args, report)?;
+    if launchers.is_empty() {
+        return Ok(Vec::new());
+    }
 
     let (mut rows, mut subjects) = (Vec::new(), Vec::new());
     for shape in shapes {
