@@ -25,3 +25,16 @@ inputs! {
     alternatives: format!("return {}x;", "x > 1 or ".repeat(N)) => 1;
     statements: each(N, |i| format!("if (x > {i}) x = x - -1;")) + "return x;" => N + 1;
 }
+
+/// A search of all earlier locals for each would take a minute.
+#[test]
+fn too_many_locals() {
+    let names = each(10 * N, |i| format!(", a{i}"));
+    for source in [format!("{{ var x{}; }}", names.replace(',', "; var")), format!("fun f(x{names}) {{}}")] {
+        let error = davit_lox::compile(&source, &Config::eager()).result.unwrap_err().to_string();
+        assert!(
+            error.contains("Too many local variables") || error.contains("more than 255 parameters"),
+            "{error}"
+        );
+    }
+}

@@ -210,6 +210,7 @@ impl<'s> Parser<'s> {
         }
         self.nesting += 1;
         let result = parse(self);
+        // After too much nesting the count stays at its limit, so that no outer level recovers and reports again.
         self.nesting -= usize::from(self.nesting < MOST_NESTING || self.peek().kind != Kind::End);
         result
     }
@@ -343,6 +344,8 @@ impl<'s> Parser<'s> {
         } else if is_full {
             self.error("Too many local variables in function.");
         }
+        // Names are looked up by a search, so the list must stay short even once the program is refused.
+        self.scope().locals.truncate(MOST_VARIABLES - 1);
         *self.scope().locals.push_mut(Local { name, token, reg, block, is_visible: false, is_set: false })
     }
 
