@@ -3,7 +3,7 @@
 use crate::custom::Instruction;
 use crate::{CodegenError, Convention};
 use davit_ir_core::CallConv;
-use std::collections::BTreeMap;
+use foldhash::HashMap;
 use std::sync::Arc;
 
 /// A level of the x86-64 instruction set, as the System V ABI defines them.
@@ -37,7 +37,7 @@ pub struct Target {
     /// and frame steps that are exact in epilogues too.
     pub debug_info: bool,
     conventions: Vec<Convention>,
-    pub(crate) instructions: BTreeMap<String, Arc<Instruction>>,
+    pub(crate) instructions: HashMap<String, Arc<Instruction>>,
 }
 
 impl Target {
@@ -48,7 +48,7 @@ impl Target {
             frame_pointers: false,
             debug_info: false,
             conventions: vec![Convention::fast(), Convention::system_v()],
-            instructions: BTreeMap::new(),
+            instructions: HashMap::default(),
         }
     }
 

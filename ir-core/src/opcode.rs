@@ -365,7 +365,7 @@ const ARITIES: [u8; COUNT] = {
 
 /// For each opcode, all ones for each field of its node that is a value operand. The last word says
 /// whether it has a list or three of them.
-static OPERAND_MASKS: [[u32; 4]; COUNT] = {
+const OPERAND_MASKS: &[[u32; 4]; COUNT] = &{
     let (mut table, mut i) = ([[0; 4]; COUNT], 0);
     while i < 3 * COUNT {
         let arity = ARITIES[i / 3];

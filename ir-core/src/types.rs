@@ -45,7 +45,8 @@ impl Type {
     /// The size in bytes.
     #[inline]
     pub const fn bytes(self) -> u32 {
-        [0, 1, 2, 4, 8, 4, 8, 8, 8, 16][self as usize]
+        // An array that is not a constant would be built on the stack each time.
+        (const { [0u8, 1, 2, 4, 8, 4, 8, 8, 8, 16] })[self as usize] as u32
     }
 
     /// The size in bits.
@@ -83,7 +84,7 @@ impl Type {
     /// A word with this type's bits set. Constants are stored within it, so a `v128` one has a zero upper half.
     #[inline]
     pub const fn mask(self) -> u64 {
-        [0, 0xff, 0xffff, 0xffff_ffff, !0, 0xffff_ffff, !0, !0, !0, !0][self as usize]
+        (const { [0, 0xff, 0xffff, 0xffff_ffff, !0, 0xffff_ffff, !0, !0, !0, !0] })[self as usize]
     }
 
     /// Reads the low bits of `bits` as a signed number of this type.

@@ -3,7 +3,8 @@
 use crate::{Descriptor, Notes, Operand, OperandKind, RegClass, RegSet, VReg};
 use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use davit_ir_core::{Signature, Slot, SlotData};
-use std::collections::BTreeMap;
+use foldhash::fast::FixedState;
+use std::collections::HashMap;
 use std::ops::Range;
 
 /// An instruction, by its position in the function.
@@ -198,9 +199,9 @@ pub struct Function {
     pub cases: Vec<(u64, u32)>,
     /// What some instructions have besides. One with an undefined operand or a live-out set has an entry
     /// too, if only an empty one.
-    pub notes: BTreeMap<Inst, Notes>,
+    pub notes: HashMap<Inst, Notes, FixedState>,
     /// The virtual registers whose operands must be in a part of their class, with that part.
-    pub classes: BTreeMap<VReg, RegSet>,
+    pub classes: HashMap<VReg, RegSet, FixedState>,
     /// The names of the variables that debug values are about.
     pub variables: Vec<String>,
     /// The source position that new instructions get.
@@ -230,8 +231,8 @@ impl Function {
             outgoing: 0,
             tables: Vec::new(),
             cases: Vec::new(),
-            notes: BTreeMap::new(),
-            classes: BTreeMap::new(),
+            notes: HashMap::default(),
+            classes: HashMap::default(),
             variables: Vec::new(),
             origin: 0,
         }

@@ -234,6 +234,11 @@ impl Operand {
         (self.kind == OperandKind::Virtual).then(|| VReg::from_u32(self.payload))
     }
 
+    /// Whether this is an `any undef` use, which may share whichever register it is given.
+    pub fn is_anywhere(self) -> bool {
+        self.vreg().is_some() && self.flags.contains(RegFlags::ANY | RegFlags::UNDEF)
+    }
+
     /// The virtual register whose value this needs, if any.
     #[inline]
     pub fn used(self) -> Option<VReg> {

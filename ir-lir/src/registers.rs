@@ -78,6 +78,12 @@ impl RegSet {
         if self.0 == 0 { None } else { Some(PReg(self.0.trailing_zeros() as u8)) }
     }
 
+    /// The member with the highest number.
+    #[inline]
+    pub const fn last(self) -> Option<PReg> {
+        if self.0 == 0 { None } else { Some(PReg(self.0.ilog2() as u8)) }
+    }
+
     /// This set, or `other` if it is empty.
     #[inline]
     pub const fn or_else(self, other: Self) -> Self {

@@ -7,7 +7,8 @@
 
 use crate::*;
 use cranelift_entity::{EntityRef, SecondaryMap};
-use std::collections::{BTreeMap, BTreeSet};
+use foldhash::fast::FixedState;
+use std::collections::{BTreeSet, HashMap};
 
 /// The steps that following one function's variables may take, besides [`STEPS_EACH`] for each instruction.
 const STEPS: usize = 1 << 24;
@@ -67,43 +68,53 @@ impl TooManyVariables {
 #[derive(Clone, Default, PartialEq)]
 struct State {
     /// By variable.
-    bound: BTreeMap<u32, Operand>,
-    /// Where the followed values lie, in both orders.
-    contents: BTreeSet<(Location, VReg)>,
-    places: BTreeSet<(VReg, Location)>,
+    bound: HashMap<u32, Operand, FixedState>,
+    /// Where the followed values lie. Each place is there in both orders.
+    facts: BTreeSet<Fact>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fact {
+    Holds(Location, VReg),
+    LiesIn(VReg, Location),
 }
 
 const FIRST: Location = Location::Reg(PReg(0));
 
 impl State {
     fn held_in(&self, location: Location) -> Vec<VReg> {
-        let held = self.contents.range((location, VReg::new(0))..).take_while(|fact| fact.0 == location);
-        held.map(|fact| fact.1).collect()
+        let held = self.facts.range(Fact::Holds(location, VReg::new(0))..).map_while(|&fact| match fact {
+            Fact::Holds(other, vreg) if other == location => Some(vreg),
+            _ => None,
+        });
+        held.collect()
     }
 
     fn places_of(&self, vreg: VReg) -> impl Iterator<Item = Location> {
-        self.places.range((vreg, FIRST)..).take_while(move |fact| fact.0 == vreg).map(|fact| fact.1)
+        self.facts.range(Fact::LiesIn(vreg, FIRST)..).map_while(move |&fact| match fact {
+            Fact::LiesIn(other, location) if other == vreg => Some(location),
+            _ => None,
+        })
     }
 
     fn put(&mut self, location: Location, vreg: VReg) {
-        self.contents.insert((location, vreg));
-        self.places.insert((vreg, location));
+        self.facts.extend([Fact::Holds(location, vreg), Fact::LiesIn(vreg, location)]);
     }
 
     fn wipe(&mut self, location: Location, doomed: impl Fn(VReg) -> bool) {
         for vreg in self.held_in(location).into_iter().filter(|&vreg| doomed(vreg)) {
-            self.contents.remove(&(location, vreg));
-            self.places.remove(&(vreg, location));
+            self.facts.remove(&Fact::Holds(location, vreg));
+            self.facts.remove(&Fact::LiesIn(vreg, location));
         }
     }
 
-    fn retain(&mut self, keep: impl Fn(Location, VReg) -> bool) {
-        self.contents.retain(|&(location, vreg)| keep(location, vreg));
-        self.places.retain(|&(vreg, location)| keep(location, vreg));
+    fn retain(&mut self, keep: &dyn Fn(Location, VReg) -> bool) {
+        self.facts
+            .retain(|&(Fact::Holds(location, vreg) | Fact::LiesIn(vreg, location))| keep(location, vreg));
     }
 
     fn size(&self) -> usize {
-        self.bound.len() + self.contents.len()
+        self.bound.len() + self.facts.len() / 2
     }
 }
 
@@ -200,7 +211,7 @@ impl Tracker<'_> {
                         continue;
                     };
                     merged.bound.retain(|variable, value| arriving.bound.get(variable) == Some(value));
-                    merged.retain(|location, vreg| arriving.contents.contains(&(location, vreg)));
+                    merged.retain(&|location, vreg| arriving.facts.contains(&Fact::Holds(location, vreg)));
                 }
                 let mut state = merged.unwrap_or_default();
                 changed |= entries[block] != state;
@@ -296,7 +307,7 @@ impl Tracker<'_> {
                 }
                 Location::Constant(_) => true,
             };
-            state.retain(|location, vreg| {
+            state.retain(&|location, vreg| {
                 !func.vregs[vreg].traced || safepoint.is_some_and(|s| is_reported(location, s))
             });
         }

@@ -100,6 +100,11 @@ impl Body {
     /// The one value for a constant, slot address, data address or embedded reference.
     #[inline]
     pub fn floating(&mut self, node: Node) -> Value {
+        self.floating_in_line(node)
+    }
+
+    #[inline(always)]
+    fn floating_in_line(&mut self, node: Node) -> Value {
         let fresh = self.func.nodes.next_key();
         let value = self.floating.intern(node, fresh);
         if value == fresh { self.func.push(node, SourcePos::NONE) } else { value }
@@ -114,9 +119,10 @@ impl Body {
     }
 
     /// The constant of type `ty` with the low bits of `bits`.
-    #[inline]
+    #[inline(never)]
     pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
-        self.floating(Node::constant(ty, bits))
+        // A node that is written in pieces and read back as words stalls the processor.
+        self.floating_in_line(Node::constant(ty, bits))
     }
 
     /// Makes `inst` compute `node`, which must have the same results.
@@ -244,7 +250,7 @@ impl Body {
 
     /// Recomputes the flow, and lays the blocks out in its order.
     pub(crate) fn analyse(&mut self) {
-        self.new_blocks.sort_by_key(|added| added.0);
+        self.new_blocks.sort_by_cached_key(|added| added.0.as_u32());
         let added = &self.new_blocks;
         let layout = &self.func.layout;
         if added.is_empty() {

@@ -12,7 +12,7 @@ use std::collections::BinaryHeap;
 
 /// A value that is live across a point, and the instruction and block at which it is needed afterwards.
 /// For the operand of a phi, those are the end of the predecessor.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub(crate) struct Crossing {
     pub value: Value,
     pub block: Block,
@@ -100,7 +100,7 @@ pub fn live_across(
     let (numbers, needed) = (numbers(func, flow), needed(func, flow));
     let mut uses = crossings(func, flow, &is_point, |inst| needed[inst.index()]);
     uses.retain(|used| numbers[used.value.index()] != 0 || func[used.value].op == Opcode::Param);
-    uses.sort_unstable();
+    uses.sort_by_cached_key(|used| used.value.as_u32());
 
     let mut points = Vec::new();
     let mut ranges = vec![0..0; func.blocks.len()];
@@ -142,8 +142,8 @@ pub fn live_across(
             }
             next += 1;
         }
-        live.sort_unstable();
+        live.sort_by_cached_key(|value| value.as_u32());
     }
-    points.sort_unstable_by_key(|point| point.0);
+    points.sort_by_cached_key(|point| point.0.as_u32());
     points
 }

@@ -295,7 +295,7 @@ fn check_rare(func: &Function, node: &Node) -> Result<(), &'static str> {
             need(arg(0).is_int(), "needs an integer")?;
             switch.targets.iter().try_for_each(|target| block(target.0))?;
             let mut blocks: Vec<_> = switch.targets.iter().map(|target| target.0).collect();
-            blocks.sort_unstable();
+            blocks.sort_by_cached_key(|block| block.as_u32());
             need(!blocks.is_empty() && blocks.is_sorted_by(|a, b| a < b), "must list each block once")?;
             need(switch.cases.is_sorted_by(|a, b| a.0 < b.0), "has two cases for one value")?;
             let fits =

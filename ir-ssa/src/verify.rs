@@ -1,8 +1,8 @@
 //! Checks that a function is well formed: its structure, its types, and that definitions dominate uses.
 
 use crate::{Cfg, Flow, limits, pointers, refill, typing};
+use cranelift_entity::SecondaryMap;
 use davit_ir_core::*;
-use std::collections::BTreeSet;
 
 const NOWHERE: u32 = u32::MAX;
 
@@ -38,7 +38,10 @@ pub(crate) fn check_length(func: &Function, assignments: usize) -> Result<(), Ir
 pub(crate) fn check_sizes(func: &Function) -> Result<(), IrError> {
     let is_words =
         |slot| func.slots.get(slot).is_some_and(|s| s.size.is_multiple_of(8) && matches!(s.align, 8 | 16));
-    let has_duplicates = |slots: &[Slot]| slots.iter().collect::<BTreeSet<_>>().len() < slots.len();
+    let has_duplicates = |slots: &[Slot]| {
+        let mut is_listed = SecondaryMap::new();
+        slots.iter().any(|&slot| std::mem::replace(&mut is_listed[slot], true))
+    };
     check_length(func, 0)?;
     let cause = if let Some((slot, _)) =
         func.slots.iter().find(|(_, s)| !s.align.is_power_of_two() || s.align > 1 << 16)

@@ -103,7 +103,7 @@ impl Jit {
         let compiled = Worker::with_cached(|worker| {
             worker.compile(&self.0.recipe, target, &source, id, builder, |_| Ok(()))
         })?;
-        let callees = compiled.callees().filter(|&callee| callee != id);
+        let callees = compiled.callees().filter(|&callee| callee != id).collect();
         let bindings = imports.bind(self, source.declarations(), callees)?;
         Ok(self.link(&source, vec![compiled], bindings)?.func_at(0))
     }
@@ -121,13 +121,13 @@ impl Jit {
         let with = |linkage| decls.functions.keys().filter(move |&id| decls.functions[id].linkage == linkage);
         let is_instruction = |id: &FuncId| self.target().defines(&decls.functions[*id].name);
         let mut bindings =
-            imports.bind(self, decls, with(Linkage::Import).filter(|id| !is_instruction(id)))?;
+            imports.bind(self, decls, with(Linkage::Import).filter(|id| !is_instruction(id)).collect())?;
         let compiled = parallel::compile(&self.0.recipe, source, with(Linkage::Local).collect())?;
         if self.target().has_own_instructions() {
             let callees = compiled.iter().flat_map(Compiled::callees);
             let called =
                 callees.filter(|id| decls.functions[*id].linkage == Linkage::Import && is_instruction(id));
-            imports.bind_more(self, decls, called, &mut bindings)?;
+            imports.bind_more(self, decls, called.collect(), &mut bindings)?;
         }
         self.link(source, compiled, bindings)
     }

@@ -100,7 +100,7 @@ impl ExitSite {
 
     /// How often it has gone to the handler.
     pub fn count(&self) -> u64 {
-        self.func.unit.mutable.with(|mutable| mutable.counts.get(&self.socket()).copied().unwrap_or(0))
+        self.func.unit.mutable.with(|mutable| mutable.exits.get(&self.socket()).map_or(0, |exit| exit.count))
     }
 
     pub(crate) fn socket(&self) -> Socket {
@@ -140,7 +140,9 @@ impl Owner for Unit {
     fn exit(self: Arc<Self>, taken: Taken<'_>) -> Result<Vec<u64>, Trap> {
         let site = ExitSite { func: Func { unit: self, index: taken.function }, number: taken.exit };
         let count = site.func.unit.mutable.with(|mutable| {
-            *mutable.counts.entry(site.socket()).and_modify(|count| *count += 1).or_insert(1)
+            let history = mutable.exits.entry(site.socket()).or_default();
+            history.count += 1;
+            history.count
         });
         let exit = Exit { taken, site, count };
         let func = &exit.site.func;

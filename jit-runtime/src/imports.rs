@@ -5,9 +5,9 @@ use crate::unit::Unit;
 use crate::{Assumption, Error, ExitHandler, Func, Jit, Trap};
 use davit_frames::Retired;
 use davit_heap::Held;
-use davit_ir_core::{Declarations, FuncId, IrError, Signature};
+use davit_ir_core::{Declarations, EntityRef, FuncId, IrError, Signature};
+use foldhash::HashMap;
 use std::any::Any;
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// Which import something is supplied for. An id takes precedence over a name.
@@ -34,14 +34,20 @@ impl From<FuncId> for ImportKey<'_> {
 /// Functions and addresses to link imports to, by name or by id, and whatever else code is installed with.
 #[derive(Clone, Debug, Default)]
 pub struct Imports {
-    by_name: BTreeMap<String, Import>,
-    by_id: BTreeMap<FuncId, Import>,
+    by_name: HashMap<String, Import>,
+    by_id: HashMap<FuncId, Import>,
     allow_missing: bool,
     handler: Option<ExitHandler>,
-    /// These three are by identity.
-    assumptions: BTreeMap<usize, Assumption>,
-    kept: BTreeMap<usize, Retired>,
-    kept_funcs: BTreeMap<usize, Func>,
+    /// By address.
+    needed: HashMap<usize, Needed>,
+}
+
+/// Something besides its imports that code depends on.
+#[derive(Clone, Debug)]
+enum Needed {
+    Assumption(Assumption),
+    Data(Retired),
+    Func(Func),
 }
 
 #[derive(Clone, Debug)]
@@ -87,7 +93,7 @@ impl Imports {
 
     /// Makes the code depend on `assumption`. If that breaks before the code is installed, compiling fails.
     pub fn assume(&mut self, assumption: &Assumption) -> &mut Self {
-        self.assumptions.insert(assumption.id(), assumption.clone());
+        self.needed.insert(assumption.id(), Needed::Assumption(assumption.clone()));
         self
     }
 
@@ -99,7 +105,7 @@ impl Imports {
 
     /// Keeps `data`, whose address the code has, alive for as long as the code and its continuations.
     pub fn keep(&mut self, data: Arc<dyn Any + Send + Sync>) -> &mut Self {
-        self.kept.insert(Arc::as_ptr(&data).addr(), data);
+        self.needed.insert(Arc::as_ptr(&data).addr(), Needed::Data(data));
         self
     }
 
@@ -107,7 +113,7 @@ impl Imports {
     pub(crate) fn inherit(&mut self, unit: &Unit, _following_links: &Held) {
         let Bindings { funcs, kept, assumptions, handler, .. } = &unit.bindings;
         self.handler.clone_from(handler);
-        self.kept_funcs.extend(funcs.iter().map(|func| (func.address(), func.clone())));
+        self.needed.extend(funcs.iter().map(|func| (func.address(), Needed::Func(func.clone()))));
         for assumption in assumptions.iter().filter(|assumption| assumption.holds()) {
             self.assume(assumption);
         }
@@ -126,19 +132,15 @@ impl Imports {
     }
 
     /// Finds and checks what is supplied for each of `ids`, which may repeat.
-    pub(crate) fn bind(
-        &self,
-        jit: &Jit,
-        decls: &Declarations,
-        ids: impl Iterator<Item = FuncId>,
-    ) -> Result<Bindings, Error> {
-        let mut bindings = Bindings {
-            funcs: self.kept_funcs.values().cloned().collect(),
-            kept: self.kept.values().cloned().collect(),
-            assumptions: self.assumptions.values().cloned().collect(),
-            handler: self.handler.clone(),
-            ..Bindings::default()
-        };
+    pub(crate) fn bind(&self, jit: &Jit, decls: &Declarations, ids: Vec<FuncId>) -> Result<Bindings, Error> {
+        let mut bindings = Bindings { handler: self.handler.clone(), ..Bindings::default() };
+        for needed in self.needed.values().cloned() {
+            match needed {
+                Needed::Assumption(assumption) => bindings.assumptions.push(assumption),
+                Needed::Data(data) => bindings.kept.push(data),
+                Needed::Func(func) => bindings.funcs.push(func),
+            }
+        }
         self.bind_more(jit, decls, ids, &mut bindings).map(|()| bindings)
     }
 
@@ -147,10 +149,12 @@ impl Imports {
         &self,
         jit: &Jit,
         decls: &Declarations,
-        ids: impl Iterator<Item = FuncId>,
+        mut ids: Vec<FuncId>,
         bindings: &mut Bindings,
     ) -> Result<(), Error> {
-        for id in ids.collect::<BTreeSet<_>>() {
+        ids.sort_by_cached_key(|id| id.index());
+        ids.dedup();
+        for id in ids {
             let address = match self.resolve(jit, decls, id)? {
                 Import::Address(address) => address,
                 Import::Func(func) => bindings.funcs.push_mut(func).address(),
@@ -158,7 +162,7 @@ impl Imports {
             };
             bindings.addresses.push((id, address));
         }
-        bindings.addresses.sort_unstable();
+        bindings.addresses.sort_by_cached_key(|bound| bound.0.index());
         Ok(())
     }
 

@@ -52,7 +52,7 @@ impl Jit {
         };
         let compiled: Vec<Compiled> =
             decls.functions.keys().zip(functions).map(compile).collect::<Result<_, _>>()?;
-        let bindings = imports.bind(self, &decls, decls.functions.keys().skip(functions.len()))?;
+        let bindings = imports.bind(self, &decls, decls.functions.keys().skip(functions.len()).collect())?;
         recipe.stage(Step::Link, || link::unit(self, &decls, compiled, bindings).map(Module))
     }
 }

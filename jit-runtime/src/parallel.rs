@@ -11,7 +11,7 @@ use crate::{Error, Threads};
 use davit_ir_core::FuncId;
 use davit_ir_ssa::{Builder, Source};
 use rayon::prelude::*;
-use std::cmp::Reverse;
+
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -45,16 +45,15 @@ impl Job<'_> {
         if self.ids.len() < 2 || rayon::current_num_threads() < 2 {
             return self.in_order();
         }
-        let hint = |id| Reverse(self.source.size_hint(id).unwrap_or(0));
-        let mut queue: Vec<_> = self.ids.iter().enumerate().map(|(index, &id)| (hint(id), index)).collect();
-        queue.sort_unstable();
+        let mut queue = Vec::from_iter(0..self.ids.len());
+        queue.sort_by_cached_key(|&index| usize::MAX - self.source.size_hint(self.ids[index]).unwrap_or(0));
 
         let results: Vec<_> = self.ids.iter().map(|_| OnceLock::new()).collect();
         let (next, first_failure) = (AtomicUsize::new(0), AtomicUsize::new(usize::MAX));
         let (threads, span) = (rayon::current_num_threads().min(queue.len()), tracing::Span::current());
         (0..threads).into_par_iter().with_max_len(1).for_each(|_| {
             let (_span, mut compile) = (span.enter(), self.compiler());
-            while let Some(&(_, index)) = queue.get(next.fetch_add(1, Relaxed)) {
+            while let Some(&index) = queue.get(next.fetch_add(1, Relaxed)) {
                 if index < first_failure.load(Relaxed)
                     && results[index].get_or_init(|| compile(self.ids[index])).is_err()
                 {

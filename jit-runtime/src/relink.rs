@@ -9,7 +9,7 @@
 use crate::unit::{Role, Unit};
 use crate::{Error, Func};
 use davit_heap::{Dependent, ForkLock, HeapError, Held, Instruction, cycles, synchronize_cores};
-use std::collections::{BTreeMap, BTreeSet};
+use foldhash::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 /// The units that have ever had a link, and the number of them at which to search again.
@@ -17,7 +17,7 @@ static SUSPECTS: ForkLock<(Vec<Weak<Unit>>, usize)> = ForkLock::new((Vec::new(),
 const FIRST_SEARCH: usize = 64;
 
 /// Where in a unit a link starts.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Socket {
     Switchboard,
     /// The index of a function, and the number of its exit.
@@ -46,13 +46,20 @@ impl Link {
 pub(crate) struct Mutable {
     pub is_invalid: bool,
     is_suspect: bool,
-    pub links: BTreeMap<Socket, Arc<Link>>,
+    pub links: HashMap<Socket, Arc<Link>>,
     /// The links that lead here, by the address of their unit's code.
-    watchers: BTreeMap<(usize, Socket), Weak<Unit>>,
-    /// What the stubs that have been patched held at first.
-    stubs: BTreeMap<Socket, Instruction>,
-    /// How often each exit that has gone to the handler has done so.
-    pub counts: BTreeMap<Socket, u64>,
+    watchers: HashMap<(usize, Socket), Weak<Unit>>,
+    /// The exits that have been taken or patched.
+    pub exits: HashMap<Socket, History>,
+}
+
+/// What has become of an exit.
+#[derive(Default)]
+pub(crate) struct History {
+    /// How often it has gone to the handler.
+    pub count: u64,
+    /// What its stub held at first, if that has been patched.
+    stub: Option<Instruction>,
 }
 
 impl Unit {
@@ -91,14 +98,14 @@ impl Unit {
             (Socket::Switchboard, _) => unreachable!("only a switchboard has this socket"),
             (Socket::Exit(index, exit), _) => {
                 let offset = self.image.stub(index, exit);
-                let first = self.mutable.read(held).stubs.get(&socket).copied();
+                let first = self.mutable.read(held).exits.get(&socket).and_then(|exit| exit.stub);
                 if let Some(new) =
                     link.map(|link| self.image.memory().jump(offset, link.address)).transpose()?.or(first)
                 {
                     // SAFETY: a stub is one instruction, and the bridge is for this exit. Code with exits
                     // is never lent out, and an engine exists only on a CPU of a known level.
                     let old = unsafe { self.image.memory().patch(held, offset, new)? };
-                    self.mutable.get(held).stubs.entry(socket).or_insert(old);
+                    self.mutable.get(held).exits.entry(socket).or_default().stub.get_or_insert(old);
                 }
             }
         }
@@ -128,7 +135,7 @@ impl Unit {
     }
 
     /// Takes the links out of a unit that will never run again.
-    fn cut(&self, held: &mut Held) -> BTreeMap<Socket, Arc<Link>> {
+    fn cut(&self, held: &mut Held) -> HashMap<Socket, Arc<Link>> {
         let links = std::mem::take(&mut self.mutable.get(held).links);
         for (&socket, link) in &links {
             link.target.unit.mutable.get(held).watchers.remove(&(self.image.address(0), socket));
@@ -168,7 +175,7 @@ impl Unit {
 
 impl Dependent for Unit {
     fn invalidate(self: Arc<Self>) -> Result<(), HeapError> {
-        let (mut affected, mut unlinked, mut done) = (vec![self], Vec::new(), BTreeSet::new());
+        let (mut affected, mut unlinked, mut done) = (vec![self], Vec::new(), HashSet::default());
         let (mut next, mut outcome) = (0, Ok(()));
         while let Some(unit) = affected.get(next).cloned() {
             if done.insert(Arc::as_ptr(&unit)) {

@@ -75,11 +75,19 @@ impl Worker {
     /// Lends this thread's own worker. It is out of its place meanwhile, so a nested call gets a new
     /// one, and a panic discards it with whatever state it was in.
     pub fn with_cached<T>(work: impl FnOnce(&mut Self) -> T) -> T {
-        let mut worker = IDLE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        let mut worker = Self::take();
         let result = work(&mut worker);
-        // A thread that is ending has nowhere to keep it.
-        let _ = IDLE.try_with(|idle| idle.set(Some(worker)));
+        worker.put_back();
         result
+    }
+
+    fn take() -> Box<Self> {
+        IDLE.try_with(Cell::take).ok().flatten().unwrap_or_default()
+    }
+
+    fn put_back(self: Box<Self>) {
+        // A thread that is ending has nowhere to keep it.
+        let _ = IDLE.try_with(|idle| idle.set(Some(self)));
     }
 
     /// Compiles the function `id` of `source`, which `build` leaves in `builder`.

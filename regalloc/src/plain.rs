@@ -30,7 +30,7 @@ impl Walk<'_> {
                 continue;
             }
             let value = &mut self.values[vreg];
-            value.cursor = self.uses[value.cursor as usize].next;
+            value.pass(self.uses);
             if operand.has(RegFlags::KEEP) {
                 continue;
             }
@@ -39,8 +39,7 @@ impl Walk<'_> {
                 Some(reg) if !operand.has(RegFlags::FIXED) => {
                     operand.set_place(Place::Reg(reg));
                     read |= reg;
-                    if self.uses[value.cursor as usize].block != self.block && !self.live_out.contains(value)
-                    {
+                    if !value.lives_on(self.uses, self.block, &self.live_out) {
                         operand.flags |= RegFlags::KILL;
                         ending |= reg;
                     }
@@ -102,9 +101,9 @@ impl Walk<'_> {
         for operand in &mut self.operands[range] {
             let Some(vreg) = operand.vreg() else { continue };
             let value = &mut self.values[vreg];
-            value.cursor = self.uses[value.cursor as usize].next;
+            value.pass(self.uses);
             operand.set_place(value.reg.map_or(value.absent(), Place::Reg));
-            if self.uses[value.cursor as usize].block != self.block && !self.live_out.contains(value) {
+            if !value.lives_on(self.uses, self.block, &self.live_out) {
                 operand.flags |= RegFlags::KILL;
                 ending |= value.reg.map_or(RegSet::EMPTY, RegSet::from);
             }

@@ -3,7 +3,8 @@
 //! The walk knows nothing of these, so that ordinary functions pay nothing for them:
 //!
 //! - A bundle becomes one instruction, before which all its moves go.
-//! - An undefined operand becomes a constant, whose loads are then dropped.
+//! - An undefined operand becomes a constant, whose loads are then dropped. If that is left in no register,
+//!   any register will do.
 //! - An operand of a narrowed class is fixed to a register of that class, the same one each time if it can be.
 //! - An instruction with a live-out set becomes one that saves registers, for which the walk reports them.
 
@@ -59,7 +60,7 @@ pub fn run(
         AllocError::Operands(inst) => AllocError::Operands(projection.originals[inst]),
         AllocError::Roots(inst) => AllocError::Roots(projection.originals[inst]),
     })?;
-    projection.give_places(func);
+    projection.give_places(machine, func);
     projection.give_reports(func, allocation);
     projection.give_moves(func, allocation);
     Ok(())
@@ -91,7 +92,6 @@ impl Projection {
             }
             if operand.has(RegFlags::UNDEF) {
                 operand.payload = plain.constant(func.vregs[vreg].class, func.vregs[vreg].bytes, 0).as_u32();
-                operand.flags -= RegFlags::ANY;
                 traits -= FREEDOMS;
             }
             self.sources.push((inst, original, first + index));
@@ -125,11 +125,18 @@ impl Projection {
         })
     }
 
-    fn give_places(&self, func: &mut Function) {
+    fn give_places(&self, machine: &Machine, func: &mut Function) {
         for &(inst, original, index) in &self.sources {
             let (is_bundled, placed) = (func.is_bundled(inst), self.plain.operands[index]);
             let operand = &mut func.operands[original];
-            operand.set_place(placed.place());
+            let any_register =
+                || machine.allocatable[self.plain.vregs[placed.vreg()?].class as usize].first();
+            operand.set_place(match placed.place() {
+                Place::Constant if operand.has(RegFlags::UNDEF) => {
+                    any_register().map_or(Place::Unassigned, Place::Reg)
+                }
+                place => place,
+            });
             operand.flags -= ENDINGS;
             if !is_bundled && !operand.has(RegFlags::UNDEF) {
                 operand.flags |= placed.flags & ENDINGS;
@@ -143,7 +150,8 @@ impl Projection {
             safepoint.inst = self.originals[safepoint.inst];
             let operands = &mut func.operands[func.insts[safepoint.inst].operands()];
             // The walk does not follow the copy that it makes for a fixed use.
-            let late = operands.iter().filter(|operand| operand.has(RegFlags::LATE));
+            let late =
+                operands.iter().filter(|operand| operand.has(RegFlags::LATE) && !operand.is_anywhere());
             let live = late.fold(safepoint.live, |live, operand| match operand.place() {
                 Place::Reg(reg) => live | reg,
                 _ => live,

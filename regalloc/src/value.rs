@@ -1,5 +1,6 @@
 //! What the allocator knows of one virtual register. Positions are instruction numbers.
 
+use crate::liveness::{LiveSet, Use};
 use cranelift_entity::packed_option::PackedOption;
 use davit_ir_lir::{Location, Move, PReg, Place, RegClass, RegSet, VReg, VRegData};
 
@@ -85,6 +86,18 @@ impl Value {
     #[inline]
     pub fn is_stored_at_def(&self) -> bool {
         self.store_cost == f32::INFINITY
+    }
+
+    /// Moves on to the next of its `uses`.
+    #[inline(always)]
+    pub fn pass(&mut self, uses: &[Use]) {
+        self.cursor = uses[self.cursor as usize].next;
+    }
+
+    /// Whether it is needed after the `uses` that have been passed, the last of them in `block`.
+    #[inline(always)]
+    pub fn lives_on(&self, uses: &[Use], block: u32, live_out: &LiveSet) -> bool {
+        uses[self.cursor as usize].block == block || live_out.contains(self)
     }
 
     /// Where the value, `vreg`, is found when no register has it. Until slots are assigned, a slot

@@ -177,7 +177,8 @@ impl Walk<'_> {
             for index in (edge.args as usize..).take(self.func.blocks[edge.to].phis.len()) {
                 let value = &mut self.values[self.func.phi_args[index]];
                 self.record.arg_regs[index] = value.reg.map_or(RegSet::EMPTY, RegSet::from);
-                (value.cursor, value.last_use) = (self.uses[value.cursor as usize].next, self.position);
+                value.pass(self.uses);
+                value.last_use = self.position;
             }
         }
         if !data.succs.is_empty() {
@@ -287,8 +288,7 @@ impl Walk<'_> {
     /// Whether `vreg` is needed after the uses that have been passed.
     #[inline(always)]
     pub fn lives_on(&self, vreg: VReg) -> bool {
-        let value = &self.values[vreg];
-        self.uses[value.cursor as usize].block == self.block || self.live_out.contains(value)
+        self.values[vreg].lives_on(self.uses, self.block, &self.live_out)
     }
 
     #[inline]

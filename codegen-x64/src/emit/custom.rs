@@ -1,6 +1,6 @@
 //! Runs the callback of a client's own instruction, and records its traps and calls.
 
-use super::Emitter;
+use super::{Emitter, MOST_CODE, TOO_MUCH_CODE};
 use crate::Site;
 use crate::custom::{Emission, Event, Found};
 use crate::encode::Rm;
@@ -16,6 +16,9 @@ impl Emitter<'_> {
         let [number, operands @ ..] = self.func.operands(inst) else {
             unreachable!("it starts with its number")
         };
+        if self.b.failure.is_some() {
+            return;
+        }
         let custom = &self.lowered.customs[number.payload as usize];
         let register = |index: usize| operands[index].reg().0 % 16;
         let inputs = custom.inputs.iter().map(|&input| match input {
@@ -45,6 +48,10 @@ impl Emitter<'_> {
                     Some((position, format!("a custom instruction cannot be assembled: {error}")));
             }
         };
+        // Only these can make so much code that its offsets would wrap.
+        if self.b.asm.offset() as usize + bytes.len() > MOST_CODE {
+            return self.b.failure = Some((position, TOO_MUCH_CODE.into()));
+        }
         let mut done = 0;
         for (offset, event) in emission.events {
             self.b.asm.data(&bytes[std::mem::replace(&mut done, offset)..offset]);

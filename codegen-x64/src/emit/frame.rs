@@ -78,7 +78,7 @@ impl Frame {
 
 impl Emitter<'_> {
     pub fn set_depth(&mut self, depth: u32) {
-        if std::mem::replace(&mut self.depth, depth) != depth {
+        if std::mem::replace(&mut self.depth, depth) != depth && self.has_steps {
             self.b.steps.push((self.b.asm.mark(), depth));
         }
     }
@@ -112,25 +112,22 @@ impl Emitter<'_> {
 
     /// Emits `code`, which leaves the function. Nothing in it faults or calls, so only a debugger needs its steps.
     pub fn leave(&mut self, code: impl FnOnce(&mut Self)) {
-        let (depth, steps) = (self.depth, self.b.steps.len());
+        let depth = self.depth;
+        self.has_steps = self.lowered.debug_info;
         code(self);
-        if !self.lowered.debug_info {
-            self.b.steps.truncate(steps);
-            self.depth = depth;
-        }
         self.set_depth(depth);
+        self.has_steps = true;
     }
 
     pub fn tear_down(&mut self) {
         self.reserve(-(self.b.frame.reserved as i32));
-        let saved = self.b.frame.saved;
-        for reg in (0..16)
-            .rev()
-            .map(PReg)
-            .filter(|&reg| saved.contains(reg))
-            .chain(self.lowered.frame_pointer.then_some(RBP))
-        {
+        let mut saved = self.b.frame.saved;
+        while let Some(reg) = saved.last() {
             self.pop(reg);
+            saved -= reg;
+        }
+        if self.lowered.frame_pointer {
+            self.pop(RBP);
         }
     }
 

@@ -83,6 +83,9 @@ impl Default for Buffers {
     }
 }
 
+const MOST_CODE: usize = 1 << 30;
+const TOO_MUCH_CODE: &str = "its code is over 1 GB";
+
 struct Emitter<'a> {
     func: &'a Function,
     lowered: &'a Lowered,
@@ -96,6 +99,8 @@ struct Emitter<'a> {
     depth: u32,
     /// The shared epilogue, once there is one.
     epilogue: Option<Label>,
+    /// Whether changes of the depth are recorded.
+    has_steps: bool,
     /// How many more instructions may be copied to the end of this block.
     copy_budget: usize,
     /// The register and size whose value the zero flag describes, and where the instruction that set it ends.
@@ -132,6 +137,7 @@ pub(crate) fn emit(
         is_watched: annotate || lowered.debug_info || !lowered.lir.variables.is_empty(),
         depth: 0,
         epilogue: None,
+        has_steps: true,
         copy_budget: 0,
         zero_flag: None,
     };
@@ -166,7 +172,7 @@ pub(crate) fn emit(
         code.variables =
             points::variables(lowered, allocation, &mut b.points, &layout, |slot| b.frame.distance(slot))?;
     }
-    if code.bytes.len() > 1 << 30 { Err("its code is over 1 GB") } else { Ok(()) }
+    if code.bytes.len() > MOST_CODE { Err(TOO_MUCH_CODE) } else { Ok(()) }
 }
 
 impl<'a> Emitter<'a> {

@@ -1,17 +1,16 @@
 //! Every instruction form that Davit emits, as dynasm assembles it.
 
-use super::template::{NO, Operands, Template};
+use super::template::{NO, Operands, Sample, Template};
 use crate::Cpu;
 use crate::vector_instructions::with_vector_instructions;
-use dynasmrt::{DynasmApi, SimpleAssembler, dynasm};
-use std::sync::LazyLock;
+use dynasmrt::dynasm;
 
 /// The template of one instruction.
 macro_rules! t {
     ($operands:ident; $($inst:tt)*) => {{
-        let mut asm = SimpleAssembler::new();
-        dynasm!(asm; .arch x64; $($inst)*);
-        Template::read(&asm.ops, Operands::$operands)
+        let mut sample = Sample::EMPTY;
+        dynasm!(sample; .arch x64; $($inst)*);
+        sample.template(Operands::$operands)
     }};
 }
 
@@ -42,10 +41,12 @@ macro_rules! family {
         let with_imm8 = d.opcode | SIGN_EXTENDS;
         [b, Template { with_imm8, ..w }, Template { with_imm8, ..d }, Template { with_imm8, ..q }]
     }};
-    ($avx:ident shift_imm $m:ident) => {
+    ($avx:ident shift_imm $m:ident) => {{
         // dynasm has no form for a count of 1, whose opcode is two below that of the form for `cl`.
-        std::array::from_fn(|size| Template { with_one: family!($avx rm $m, cl)[size].opcode - 2, ..family!($avx rm $m, 2)[size] })
-    };
+        let (byte, with_one) = (t!(Rm; $m BYTE [rax], cl).opcode - 2, t!(Rm; $m DWORD [rax], cl).opcode - 2);
+        let [b, w, d, q] = family!($avx rm $m, 2);
+        [Template { with_one: byte, ..b }, Template { with_one, ..w }, Template { with_one, ..d }, Template { with_one, ..q }]
+    }};
     ($avx:ident imul_imm) => {{
         let with_imm8 = t!(RegRm; imul eax, [rax], 0x123456).opcode | SIGN_EXTENDS;
         [NO, NO, Template { with_imm8, ..t!(RegRm; imul eax, [rax], 0x123456) }, Template { with_imm8, ..t!(RegRm; imul rax, [rax], 0x123456) }]
@@ -80,7 +81,7 @@ macro_rules! family {
         [Template { vex: $avx, ..t!(RegRm; $($inst)*) }; 4]
     };
     ($avx:ident sse_each $([$($inst:tt)*])*) => {
-        [$(family!(@one RegRm [$($inst)*])),*].map(|template| Template { vex: $avx, ..template })
+        [$(Template { vex: $avx, ..t!(RegRm; $($inst)*) }),*]
     };
     ($avx:ident either [$($sse:tt)*] [$($vex:tt)*]) => {
         if $avx { family!($avx $($vex)*) } else { family!($avx $($sse)*) }
@@ -110,10 +111,19 @@ macro_rules! forms {
             }
         }
 
-        fn assemble(avx: bool) -> Templates {
-            let rows: &[fn(bool) -> [Template; 4]] = &[$(|_avx| family!(_avx $($family)*)),*];
-            std::array::from_fn(|form| rows[form](avx))
-        }
+        /// By CPU level. Each row is a function of its own, since checking one huge body takes rustc far longer.
+        static LEVELS: [Templates; 2] = {
+            const ROWS: [[[Template; 4]; 2]; Form::ALL.len()] = [$({
+                const fn row(_avx: bool) -> [Template; 4] { family!(_avx $($family)*) }
+                [row(false), row(true)]
+            }),*];
+            let (mut levels, mut form) = ([[[NO; 4]; Form::ALL.len()]; 2], 0);
+            while form < ROWS.len() {
+                [levels[0][form], levels[1][form]] = ROWS[form];
+                form += 1;
+            }
+            levels
+        };
     };
 }
 
@@ -260,8 +270,6 @@ pub(super) type Templates = [[Template; 4]; Form::ALL.len()];
 
 /// The templates for `cpu`, by form and by the logarithm of the size.
 pub(super) fn templates(cpu: Cpu) -> &'static Templates {
-    static LEVELS: [LazyLock<Templates>; 2] =
-        [LazyLock::new(|| assemble(false)), LazyLock::new(|| assemble(true))];
     &LEVELS[cpu as usize]
 }
 

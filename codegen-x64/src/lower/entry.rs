@@ -9,6 +9,7 @@ use davit_ir_lir::{Address, Operand, Role};
 use smallvec::SmallVec;
 
 impl Lower<'_> {
+    #[inline(never)]
     pub fn entry(&mut self) {
         let (signature, convention) = (self.func.signature(), self.convention);
         let (mut places, hidden) = Assigner::params(convention, &signature.results);

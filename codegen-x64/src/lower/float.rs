@@ -19,6 +19,7 @@ pub(super) fn rounding_mode(op: Opcode) -> u8 {
 }
 
 impl Lower<'_> {
+    #[inline(never)]
     pub fn float(&mut self, inst: Value, node: &Node) {
         use Opcode::*;
         let (def, ty, size) = (self.def(inst), node.ty, size(node.ty));

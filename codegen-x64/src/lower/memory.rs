@@ -89,6 +89,7 @@ impl Lower<'_> {
         Some((op, self.imm(other).map_or_else(|| self.reg(other), |imm| Operand::imm(imm << spare >> spare))))
     }
 
+    #[inline(never)]
     pub fn block_memory(&mut self, node: &Node) {
         let [to, source, len] = node.args;
         let filler = self.func.constant(source).map(|byte| u64::from(byte as u8) * (u64::MAX / 0xff));

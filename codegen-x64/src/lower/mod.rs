@@ -304,6 +304,7 @@ impl Lower<'_> {
         }
     }
 
+    #[inline(never)]
     fn switch(&mut self, node: &Node) {
         let value = node.args[0];
         let (most, cases) = (fold::possible_bits(self.func, value), &self.func.switches[node.cases()].cases);

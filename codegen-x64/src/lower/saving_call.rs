@@ -26,6 +26,7 @@ pub(crate) struct SavingCall {
 
 impl Lower<'_> {
     /// `call_if` or `release`.
+    #[inline(never)]
     pub fn call_if(&mut self, inst: Value, node: &Node) {
         let func = self.func;
         let convention = match convention_of(self.target, func.decls.signature_of(node.func())) {

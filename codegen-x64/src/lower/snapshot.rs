@@ -69,6 +69,7 @@ pub(super) fn is_recovered(func: &Function, node: &Node, info: Info) -> bool {
 
 impl Lower<'_> {
     /// A guard, patch point or exit.
+    #[inline(never)]
     pub fn exit(&mut self, inst: Value, node: &Node) {
         let number = self.flatten(inst, node);
         let (op, variant) = match node.op {

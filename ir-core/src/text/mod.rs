@@ -31,7 +31,7 @@ mod resolver;
 mod syntax;
 mod vectors;
 
-use crate::{Declarations, FuncId, Function, IrError};
+use crate::{Declarations, EntityRef, FuncId, Function, IrError};
 pub use constant::Constant;
 pub use diagnostic::{Fault, ParseError, Parsed, fail};
 pub use lexer::{Kind, Token, write_name};
@@ -52,7 +52,7 @@ impl Module {
     /// The module `decls`, whose local functions have the bodies `functions`, in any order. Each must share that
     /// very `Arc`.
     pub fn new(decls: Arc<Declarations>, mut functions: Vec<Function>) -> Self {
-        functions.sort_by_key(|func| func.id);
+        functions.sort_by_cached_key(|func| func.id.index());
         Self { decls, functions }
     }
 

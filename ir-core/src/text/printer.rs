@@ -253,7 +253,7 @@ impl<'a> Printer<'a> {
             Phi => {
                 let preds = func.incoming(node).map(|(block, _)| self.block_numbers[block]);
                 let mut preds: Vec<_> = preds.zip(0..).filter_map(|(pred, i)| Some((pred?, i))).collect();
-                preds.sort_unstable();
+                preds.sort_by_cached_key(|pred| pred.0);
                 for (place, &(pred, index)) in preds.iter().enumerate() {
                     write!(out, "{} b{pred}: {}", if place == 0 { "" } else { "," }, operand(index))?;
                 }

@@ -229,7 +229,7 @@ impl<'a> Listing<'a> {
         if func.outgoing != 0 {
             writeln!(f, "    .outgoing {}", func.outgoing)?;
         }
-        for (&vreg, &class) in &func.classes {
+        for (vreg, &class) in func.vregs.keys().filter_map(|vreg| Some((vreg, func.classes.get(&vreg)?))) {
             writeln!(f, "    .class {} ({})", self.vreg(vreg, true), self.set(class))?;
         }
         let Some(allocation) = self.allocation else { return Ok(()) };

@@ -147,7 +147,7 @@ impl Builder {
         if let Some(snapshot) = self.during.take() {
             self.perform(Node::unary(Opcode::DuringCall, Type::Void, snapshot));
         }
-        match self.perform(node) {
+        match self.perform_often(node) {
             MISSING => Results::from_elem(MISSING, self.func().result_count(&node).max(1)),
             inst => {
                 if node.is_safepoint() {

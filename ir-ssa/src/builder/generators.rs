@@ -6,7 +6,7 @@ use davit_ir_core::*;
 impl Builder {
     /// The bytes that this generator's frame takes, as an `i64`. It is known once the generator is split.
     pub fn frame_size(&mut self) -> Value {
-        self.compute(Node { ty: Type::I64, ..Node::nullary(Opcode::FrameSize) })
+        self.compute_seldom(Node { ty: Type::I64, ..Node::nullary(Opcode::FrameSize) })
     }
 
     /// Suspends a new generator in the frame of the `ptr` or `ref` `holder`, which its caller gets.

@@ -83,7 +83,7 @@ impl Builder {
 
     /// The address of a declared function.
     pub fn func_addr(&mut self, func: FuncId) -> Value {
-        self.compute(Node::func_addr(func))
+        self.compute_seldom(Node::func_addr(func))
     }
 
     /// Reserves `size` bytes of the frame, and gives their address. `align` is a power of two up to 65,536.
@@ -136,7 +136,7 @@ impl Builder {
 
     /// See [`Opcode::Fma`].
     pub fn fma(&mut self, x: Value, y: Value, addend: Value) -> Value {
-        self.compute(Node::ternary(Opcode::Fma, self.type_of(x), [x, y, addend]))
+        self.compute_seldom(Node::ternary(Opcode::Fma, self.type_of(x), [x, y, addend]))
     }
 
     fn compute_two(&mut self, shape: Shape, method: &str, mut node: Node) -> (Value, Value) {

@@ -244,7 +244,7 @@ impl Builder {
     }
 
     fn complete_phis(&mut self) -> Result<(), IrError> {
-        self.incoming.sort_by_key(|entry| entry.0);
+        self.incoming.sort_by_cached_key(|entry| entry.0.as_u32());
         for entries in self.incoming.chunk_by(|a, b| a.0 == b.0) {
             let incoming: Vec<_> = entries.iter().map(|&(_, block, value)| (block, value)).collect();
             self.body.set_incoming(entries[0].0, &incoming);
@@ -280,7 +280,8 @@ impl Builder {
                 }
                 true
             }
-            checked => self.reject(node, checked.err()),
+            // With a copy, the caller's node can stay in registers, and what it knows of the opcode is kept.
+            checked => self.reject(*node, checked.err()),
         }
     }
 
@@ -295,11 +296,11 @@ impl Builder {
     }
 
     #[cold]
-    fn reject(&mut self, node: &Node, rule: Option<&str>) -> bool {
+    fn reject(&mut self, node: Node, rule: Option<&str>) -> bool {
         if self.error.is_none() {
             let outside =
                 || format!("`{}` follows the end of the block; switch to another one first", node.op.name());
-            self.fail(rule.map_or_else(outside, |rule| typing::explain(&self.body.func, node, rule)));
+            self.fail(rule.map_or_else(outside, |rule| typing::explain(&self.body.func, &node, rule)));
         }
         false
     }
@@ -308,6 +309,12 @@ impl Builder {
     #[inline(always)]
     fn compute(&mut self, node: Node) -> Value {
         if self.admits(&node) { fold::Context::compute(self, node) } else { MISSING }
+    }
+
+    /// Like [`Builder::compute`], with one copy of the checks for all the rare opcodes.
+    #[inline(never)]
+    fn compute_seldom(&mut self, node: Node) -> Value {
+        self.compute(node)
     }
 
     /// Like [`Builder::compute`], with all the rules in line, for the few opcodes that make up most code.
@@ -329,8 +336,14 @@ impl Builder {
     }
 
     /// Checks and appends a node as it is.
-    #[inline(always)]
+    #[inline(never)]
     fn perform(&mut self, node: Node) -> Value {
+        self.perform_often(node)
+    }
+
+    /// Like [`Builder::perform`], with the checks in line.
+    #[inline(always)]
+    fn perform_often(&mut self, node: Node) -> Value {
         if !self.admits(&node) {
             return MISSING;
         }

@@ -75,7 +75,7 @@ impl PhiPlacement {
         self.drop_trivial_phis(body);
         body.new_phis.append(&mut self.phis);
         // A store may be of another variable's load, so the loads go first.
-        self.accesses.sort_by_key(|access| body.func[access.1].op == Opcode::Store);
+        self.accesses.sort_by_cached_key(|access| u32::from(body.func[access.1].op == Opcode::Store));
         for (anchor, access) in self.accesses.drain(..) {
             body.move_before(anchor, access);
         }
@@ -139,7 +139,7 @@ impl PhiPlacement {
         self.writes.extend(reachable.map(|write| (body.flow.rank(write.block) as u32, write.value)));
         self.writes.reverse();
         if !self.writes.is_sorted_by_key(|write| write.0) {
-            self.writes.sort_unstable_by_key(|write| write.0);
+            self.writes.sort_unstable();
         }
         for &(rank, value) in &self.writes {
             let place = &mut self.places[rank as usize];
@@ -244,7 +244,7 @@ impl PhiPlacement {
     /// Replaces phis that have one operand besides themselves. In rank order, one sweep settles all but
     /// those of loops; a few more are enough for code as people write it.
     fn drop_trivial_phis(&mut self, body: &mut Body) {
-        self.phis.sort_unstable_by_key(|&(rank, phi)| u64::from(rank) << 32 | u64::from(phi.as_u32()));
+        self.phis.sort_unstable();
         for _ in 0..3 {
             let before = self.phis.len();
             self.phis.retain(|&(_, phi)| {

@@ -158,7 +158,7 @@ impl Builder {
         for (arg, &bits) in node.args[1..].iter_mut().zip(constants) {
             *arg = self.constant(Type::I64, bits);
         }
-        self.compute(node)
+        self.compute_seldom(node)
     }
 
     fn base(&mut self, barrier: &WriteBarrier, base: Base, object: Value) -> Value {

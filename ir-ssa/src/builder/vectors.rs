@@ -18,7 +18,7 @@ impl Builder {
                 self.wrong_shape(op, "vector")
             }
             Shape::Vector(form, _) if operands.len() == form.arity().into() => {
-                self.compute(Node::vector(op, lane, 0, operands))
+                self.compute_seldom(Node::vector(op, lane, 0, operands))
             }
             Shape::Vector(form, _) => self.fail(format!(
                 "`{}` takes {} operands, but is given {}",
@@ -32,22 +32,22 @@ impl Builder {
 
     /// See [`Opcode::VExtract`].
     pub fn vextract(&mut self, lane: Type, index: u8, vector: Value) -> Value {
-        self.compute(Node::vector(Opcode::VExtract, lane, index, &[vector]))
+        self.compute_seldom(Node::vector(Opcode::VExtract, lane, index, &[vector]))
     }
 
     /// See [`Opcode::VInsert`]. The lanes have the type of `value`.
     pub fn vinsert(&mut self, index: u8, vector: Value, value: Value) -> Value {
-        self.compute(Node::vector(Opcode::VInsert, self.type_of(value), index, &[vector, value]))
+        self.compute_seldom(Node::vector(Opcode::VInsert, self.type_of(value), index, &[vector, value]))
     }
 
     /// See [`Opcode::VIcmp`].
     pub fn vicmp(&mut self, cond: IntCond, lane: Type, x: Value, y: Value) -> Value {
-        self.compute(Node::vector(Opcode::VIcmp, lane, cond as u8, &[x, y]))
+        self.compute_seldom(Node::vector(Opcode::VIcmp, lane, cond as u8, &[x, y]))
     }
 
     /// See [`Opcode::VFcmp`].
     pub fn vfcmp(&mut self, cond: FloatCond, lane: Type, x: Value, y: Value) -> Value {
-        self.compute(Node::vector(Opcode::VFcmp, lane, cond as u8, &[x, y]))
+        self.compute_seldom(Node::vector(Opcode::VFcmp, lane, cond as u8, &[x, y]))
     }
 
     /// A [`Opcode::VShuffle`] with constant indices.

@@ -110,7 +110,7 @@ fn spread<T: Copy + PartialEq>(
     let insts = flow.order().iter().flat_map(|&block| func.insts(block));
     let mut edges: Vec<_> =
         insts.flat_map(|&user| carried(func, &func[user]).iter().map(move |&from| (from, user))).collect();
-    edges.sort_unstable();
+    edges.sort_by_cached_key(|edge| edge.0.as_u32());
     let mut pending: Vec<_> = func.nodes.keys().filter(|value| facts[value.index()] != nothing).collect();
     while let Some(from) = pending.pop() {
         let users = edges[edges.partition_point(|edge| edge.0 < from)..].iter();

@@ -12,9 +12,10 @@ use crate::activation::Activation;
 use crate::registry::{REGISTRY, Registry};
 use crate::threads::{Local, THREADS, ThreadId};
 use davit_heap::{ForkLock, Held, synchronize_cores};
+use foldhash::HashMap;
 use std::any::Any;
 use std::cell::Cell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
 
@@ -133,7 +134,7 @@ unsafe fn hold_frames(
 ) -> bool {
     // SAFETY: the caller's promise.
     for activation in unsafe { Activation::chain(thread.innermost.get()) } {
-        let mut places = BTreeMap::new();
+        let mut places = HashMap::default();
         // SAFETY: likewise.
         let complete = unsafe {
             activation.walk(registry, |frame| {

@@ -8,7 +8,7 @@ use crate::roots::{self, RootsError};
 use crate::threads::{Membership, THREADS, ThreadId, wait_until};
 use davit_heap::{ForkLock, Held};
 use davit_ir_core::RootCell;
-use std::collections::BTreeMap;
+use foldhash::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -20,7 +20,7 @@ pub struct World(Arc<Shared>);
 struct Shared {
     flag: AtomicBool,
     /// By address, with the number at which the dead ones are next removed.
-    cells: ForkLock<(BTreeMap<usize, Weak<AtomicU64>>, usize)>,
+    cells: ForkLock<(HashMap<usize, Weak<AtomicU64>>, usize)>,
 }
 
 /// Tells a [`World`] from the others that are alive.

@@ -78,7 +78,8 @@ impl Inline {
                 && (*size <= TINY || *frequency >= OFTEN)
         });
         let worth = |&(_, frequency, size): &(Site, f32, usize)| frequency / (size + 1) as f32;
-        self.candidates.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
+        // Floats that are not negative are in the order of their bits.
+        self.candidates.sort_by_cached_key(|candidate| !worth(candidate).to_bits());
         let mut room = GROWTH + body.func().order.len() / 2;
         self.candidates.retain(|&(_, _, size)| room.checked_sub(size).map(|left| room = left).is_some());
     }
@@ -87,7 +88,7 @@ impl Inline {
     fn build_callees(&mut self, body: &Body, source: &dyn Source) {
         let func = body.func();
         let call = |site: &Site| &func[func.order[site.index]];
-        self.candidates.sort_by_key(|candidate| call(&candidate.0).func());
+        self.candidates.sort_by_cached_key(|candidate| call(&candidate.0).func().as_u32());
         let mut built = 0;
         for group in self.candidates.chunk_by(|a, b| call(&a.0).func() == call(&b.0).func()) {
             let id = call(&group[0].0).func();
@@ -117,7 +118,7 @@ impl Inline {
             built += 1;
         }
         addresses::keep_hidden(body, &mut self.sites, &self.callees[..built]);
-        self.sites.sort_by_key(|site| site.index);
+        self.sites.sort_by_cached_key(|site| site.index as u32);
     }
 }
 

@@ -97,8 +97,13 @@ impl Rules<'_> {
     /// Checks ties, and that no two operands or clobbers want one register at one moment.
     fn sharing(&self, block: Block, inst: Inst) -> Result<(), CheckError> {
         let operands = self.func.operands(inst);
-        let virtuals =
-            || operands.iter().copied().enumerate().filter(|(_, operand)| operand.vreg().is_some());
+        let virtuals = || {
+            operands
+                .iter()
+                .copied()
+                .enumerate()
+                .filter(|(_, operand)| operand.vreg().is_some() && !operand.is_anywhere())
+        };
         let clobbered = clobbers(operands).fold(RegSet::EMPTY, |all, (_, set)| all | set);
         let unties = self.func.descriptor(inst).has(Traits::UNTIES) && !operands.iter().any(in_memory);
         let mut tied_uses =

@@ -80,3 +80,18 @@ fn values_and_operands() {
         ((1 << 26) / 4097, "it has more than 67108864 values, listed operands and assignments")
     );
 }
+
+#[test]
+#[ignore = "takes 2 GB of memory"]
+fn code() {
+    use codegen::custom::Instruction;
+
+    let mut options = Options::default();
+    options.target.define("padding", Instruction::new(|code| code.extend(&vec![0x90; (1 << 30) + 1])));
+    let (jit, mut b) = (Jit::with_options(options).unwrap(), Builder::new("f", Signature::default()));
+    let padding = b.declare().import("padding", Signature::default());
+    (0..100).for_each(|_| _ = b.call(padding, &[]));
+    b.ret(&[]);
+    let error = jit.compile(&mut b).unwrap_err().to_string();
+    assert!(error.ends_with("its code is over 1 GB"), "{error}");
+}
