@@ -1,11 +1,13 @@
 //! `cargo xtask fuzz`: judges generated cases until one fails or the time is up.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant, SystemTime};
 
+use anyhow::Context;
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use davit_tests::fuzz::{self, TARGETS, Tally, Target, Worker};
+use davit_tests::fuzz::{self, Error, Failure, TARGETS, Tally, Target, Worker};
 
 /// What to fuzz, and for how long.
 #[derive(clap::Parser)]
@@ -26,6 +28,9 @@ struct Args {
     /// The seed of the first case, from which the others count up [default: from the clock]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Judge the case in this file, which a failure left, and no other
+    #[arg(long, value_name = "FILE", requires = "target", conflicts_with_all = ["seconds", "count", "seed"])]
+    file: Option<PathBuf>,
     /// Be the child process that judges the cases
     #[arg(long, hide = true)]
     worker: bool,
@@ -56,17 +61,39 @@ fn run(args: Args) -> anyhow::Result<()> {
     let is_chosen =
         |target: &&Target| args.target.as_ref().map_or(!target.needs_tools, |name| name == target.name);
     for target in TARGETS.iter().filter(is_chosen) {
+        if let Some(path) = &args.file {
+            let text =
+                std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+            target.replay(&mut workers[0], text)?;
+            println!("{} passes", path.display());
+            continue;
+        }
         let start = Instant::now();
         let enough = |tally: Tally| match args.count {
             Some(count) => tally.units >= count,
             None => tally.cases > 0 && start.elapsed() >= Duration::from_secs(args.seconds),
         };
         let (Tally { cases, units }, Target { name, unit, .. }) =
-            (target.run(&mut workers, first, enough)?, target);
+            match target.run(&mut workers, first, enough) {
+                Err(Error::Failed(failure)) => anyhow::bail!("{failure}\n{}", keep(target, &failure)),
+                outcome => (outcome?, target),
+            };
         println!(
             "{name}: {units} {unit} passed in {:.0?}, from {cases} seeds starting at {first}",
             start.elapsed()
         );
     }
     Ok(())
+}
+
+/// Makes `failure` one of the target's file tests, and says how that went.
+fn keep(target: &Target, failure: &Failure) -> String {
+    if !failure.file_fails {
+        return "The case passes once it has been read from its text, so no file was written.".into();
+    }
+    let path = target.folder().join(format!("{}.case", failure.seed));
+    match std::fs::create_dir_all(target.folder()).and_then(|()| std::fs::write(&path, &failure.case)) {
+        Ok(()) => format!("It is now the test {}", path.display()),
+        Err(error) => format!("Cannot write {}: {error}", path.display()),
+    }
 }

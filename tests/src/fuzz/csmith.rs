@@ -2,9 +2,10 @@
 //!
 //! On Debian it needs `csmith libcsmith-dev clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32`.
 
-use super::{Case, Choices, settings};
+use super::{Case, Choices, file, settings};
 use anyhow::{Context, Result, ensure};
 use davit_wasm::{Engine, Imports, Module, Store, Wasi};
+use serde::{Deserialize, Serialize};
 use std::cell::Cell;
 use std::path::Path;
 use std::process::Command;
@@ -16,23 +17,47 @@ const NATIVE_SECONDS: &str = "0.3";
 const TIMED_OUT: i32 = 124;
 const CLANG: &str = "clang-19 -w -I/usr/include/csmith program.c";
 
+#[derive(Serialize, Deserialize)]
 struct Program {
-    generate: String,
-    compile: String,
+    seed: u32,
+    functions: u32,
+    level: char,
+    has_extensions: bool,
+    #[serde(skip)]
     ends: Cell<bool>,
 }
 
 pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
-    let generate = format!("csmith --seed {} --max-funcs {}", c.bits() as u32, c.pick(&[2, 5, 10, 10]));
-    let level = c.pick(&["-O0", "-O1", "-O2", "-Os"]);
-    let features = c.pick(&["-mbulk-memory", "-mbulk-memory -msimd128 -mtail-call"]);
-    let compile = format!("{CLANG} {level} --target=wasm32-wasi {features} -Wl,-z,stack-size=1048576");
-    Box::new(Program { generate, compile, ends: false.into() })
+    let (seed, functions, level) = (c.bits() as u32, c.pick(&[2, 5, 10, 10]), c.pick(&['0', '1', '2', 's']));
+    Box::new(Program { seed, functions, level, has_extensions: c.pick(&[false, true]), ends: false.into() })
+}
+
+pub(super) fn read(text: &str) -> Result<Box<dyn Case>> {
+    Ok(Box::new(file::read::<Program>(text)?.1))
+}
+
+impl Program {
+    fn generate(&self) -> String {
+        format!("csmith --seed {} --max-funcs {}", self.seed, self.functions)
+    }
+
+    fn compile(&self) -> String {
+        let extensions = if self.has_extensions { " -msimd128 -mtail-call" } else { "" };
+        format!(
+            "{CLANG} -O{} --target=wasm32-wasi -mbulk-memory{extensions} -Wl,-z,stack-size=1048576",
+            self.level
+        )
+    }
 }
 
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{} > program.c    (and then each suffix L made LL)\n{}", self.generate, self.compile)
+        let (generate, compile) = (self.generate(), self.compile());
+        file::write(
+            f,
+            format_args!("{generate} > program.c    (and then each suffix L made LL)\n{compile}"),
+            self,
+        )
     }
 }
 
@@ -42,7 +67,7 @@ impl Case for Program {
         let folder = folder.path();
         // `long` has 32 bits in Wasm, and Csmith uses it only for the types of constants.
         let long = regex_lite::Regex::new(r"\b((?:0x[0-9A-F]+|[0-9]+)U?L)\b")?;
-        fs::write(folder.join("program.c"), &*long.replace_all(&output(&self.generate, folder)?, "${1}L"))?;
+        fs::write(folder.join("program.c"), &*long.replace_all(&output(&self.generate(), folder)?, "${1}L"))?;
         output(&format!("{CLANG} -o native"), folder)?;
         let native =
             Command::new("timeout").args([NATIVE_SECONDS, "./native"]).current_dir(folder).output()?;
@@ -51,7 +76,7 @@ impl Case for Program {
         }
         ensure!(native.status.success(), "the native program fails ({})", native.status);
         self.ends.set(true);
-        output(&format!("{} -o program.wasm", self.compile), folder)?;
+        output(&format!("{} -o program.wasm", self.compile()), folder)?;
         let (bytes, expected) = (fs::read(folder.join("program.wasm"))?, String::from_utf8(native.stdout)?);
         for (name, options) in settings::all() {
             let found = run(&Engine::new(options)?, &bytes).with_context(|| name.clone())?;

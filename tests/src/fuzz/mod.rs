@@ -1,8 +1,8 @@
 //! Seeded generators, each with an independent judge.
 //!
 //! A [`Target`] turns [`Choices`] into a [`Case`]. [`Target::run`] has a [`Worker`] judge the case of
-//! each seed, and shrinks the first that fails. Generating a case must not compile or run it,
-//! because that step also happens outside the worker.
+//! each seed, and shrinks the first that fails to a file, from which the target can read it again.
+//! Generating a case must not compile or run it, because that step also happens outside the worker.
 
 mod accepts;
 mod builder;
@@ -10,6 +10,7 @@ mod choices;
 mod conventions;
 mod csmith;
 mod encoder;
+mod file;
 mod graph;
 mod managed;
 mod regalloc;
@@ -23,31 +24,48 @@ mod worker;
 pub use choices::{Choices, Input, Part};
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{io, mem};
-pub use worker::{Fault, Worker, serve};
+pub use worker::{Fault, Origin, Worker, serve};
 
 /// Every target.
 pub const TARGETS: &[Target] = &[
-    Target::new("ssa", "generated SSA against the reference interpreter", ssa::generate),
+    Target::new("ssa", "generated SSA against the reference interpreter", ssa::generate, ssa::read),
     Target::new(
         "managed",
         "exits, collection and generators, under stress, against the reference interpreter",
         managed::generate,
+        managed::read,
     ),
-    Target::new("wasm", "wasm-smith's modules against wasmi", wasm::generate),
-    Target::new("regalloc", "generated LIR against the allocation checker", regalloc::generate),
-    Target::new("encoder", "every instruction form against iced-x86", encoder::generate)
+    Target::new("wasm", "wasm-smith's modules against wasmi", wasm::generate, wasm::read),
+    Target::new(
+        "regalloc",
+        "generated LIR against the allocation checker",
+        regalloc::generate,
+        regalloc::read,
+    ),
+    Target::new("encoder", "every instruction form against iced-x86", encoder::generate, encoder::read)
         .counting("instructions"),
-    Target::new("fold", "folding rules, on every byte and on the edges of wider types", ssa::fold::generate),
-    Target::new("text", "damaged source files, which must compile or be refused", text::generate)
+    Target::new(
+        "fold",
+        "folding rules, on every byte and on the edges of wider types",
+        ssa::fold::generate,
+        ssa::fold::read,
+    ),
+    Target::new("text", "damaged source files, which must compile or be refused", text::generate, text::read)
         .counting("files"),
-    Target::new("builder", "misuse of the builder, which must never panic", builder::generate),
+    Target::new("builder", "misuse of the builder, which must never panic", builder::generate, builder::read),
     Target {
         needs_tools: true,
-        ..Target::new("csmith", "Csmith's programs as Wasm against their native checksums", csmith::generate)
-            .counting("programs")
+        ..Target::new(
+            "csmith",
+            "Csmith's programs as Wasm against their native checksums",
+            csmith::generate,
+            csmith::read,
+        )
+        .counting("programs")
     },
 ];
 
@@ -58,7 +76,7 @@ const SHRINK_PATIENCE: Duration = Duration::from_secs(2);
 /// How long shrinking may take in all.
 const SHRINK_TIME: Duration = Duration::from_secs(30);
 
-/// A generated test, which prints as text that a person can work from.
+/// A generated test, which prints as a file that a person can work from and its target can [read](Target::read).
 pub trait Case: Display {
     /// Runs the code under test, and says how it went wrong.
     fn judge(&self) -> anyhow::Result<()>;
@@ -69,6 +87,8 @@ pub trait Case: Display {
     }
 }
 
+type Reader = fn(&str) -> anyhow::Result<Box<dyn Case>>;
+
 /// A generator of cases.
 #[derive(Debug)]
 pub struct Target {
@@ -78,6 +98,8 @@ pub struct Target {
     pub summary: &'static str,
     /// Makes a case.
     pub generate: fn(&Choices) -> Box<dyn Case>,
+    /// Reads the file that a case prints as.
+    pub read: Reader,
     /// What it counts, in the plural.
     pub unit: &'static str,
     /// Whether it runs other programs, and so only when it is named.
@@ -111,23 +133,30 @@ pub struct Failure {
     pub target: &'static str,
     /// The seed from which it was shrunk.
     pub seed: u64,
-    /// Its text.
+    /// Its file.
     pub case: String,
+    /// Whether it also fails once it has been read from that file, which numbers its values afresh.
+    pub file_fails: bool,
     /// What goes wrong in it.
     pub fault: Fault,
 }
 
 impl Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { target, seed, case, fault } = self;
+        let Self { target, seed, case, fault, .. } = self;
         writeln!(f, "`{target}` fails on seed {seed}. The smallest case found:\n\n{case}\n{fault}\n")?;
         write!(f, "To repeat it: cargo xtask fuzz {target} --seed {seed} --seconds 0")
     }
 }
 
 impl Target {
-    const fn new(name: &'static str, summary: &'static str, generate: fn(&Choices) -> Box<dyn Case>) -> Self {
-        Self { name, summary, generate, unit: "functions", needs_tools: false }
+    const fn new(
+        name: &'static str,
+        summary: &'static str,
+        generate: fn(&Choices) -> Box<dyn Case>,
+        read: Reader,
+    ) -> Self {
+        Self { name, summary, generate, read, unit: "functions", needs_tools: false }
     }
 
     const fn counting(self, unit: &'static str) -> Self {
@@ -137,6 +166,16 @@ impl Target {
     /// The target called `name`.
     pub fn named(name: &str) -> Option<&'static Self> {
         TARGETS.iter().find(|target| target.name == name)
+    }
+
+    /// The folder of the files that `cargo test` has this target judge.
+    pub fn folder(&self) -> PathBuf {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz-cases").join(self.name)
+    }
+
+    /// Has `worker` judge the case that `file` holds.
+    pub fn replay(&self, worker: &mut Worker, file: String) -> anyhow::Result<()> {
+        Ok(worker.judge(self, &Origin::File(file), PATIENCE)?.map(drop)?)
     }
 
     /// Has `workers` share the seeds that count up from `first`, until one fails or what has passed is `enough`.
@@ -156,7 +195,8 @@ impl Target {
         };
         let work = |worker: &mut Worker| -> io::Result<()> {
             while let Some(number) = take() {
-                let verdict = worker.judge(self, &Input::Seed(first.wrapping_add(number)), PATIENCE)?;
+                let origin = Origin::Choices(Input::Seed(first.wrapping_add(number)));
+                let verdict = worker.judge(self, &origin, PATIENCE)?;
                 let (_, tally, faults) = &mut *lock();
                 match verdict {
                     Ok(size) => *tally = Tally { cases: tally.cases + 1, units: tally.units + size },
@@ -192,10 +232,15 @@ impl Target {
             if start.elapsed() > SHRINK_TIME {
                 return None;
             }
-            let found = worker.judge(self, &Input::Record(record.to_vec()), SHRINK_PATIENCE).ok()?;
+            let origin = Origin::Choices(Input::Record(record.to_vec()));
+            let found = worker.judge(self, &origin, SHRINK_PATIENCE).ok()?;
             let alike = found.err().filter(|found| mem::discriminant(found) == mem::discriminant(&fault));
             Some(alike.map(|found| fault = found).is_some())
         });
-        Failure { target: self.name, seed, case: generate(Input::Record(record)).1, fault }
+        let case = generate(Input::Record(record)).1;
+        let file_fails = worker
+            .judge(self, &Origin::File(case.clone()), SHRINK_PATIENCE)
+            .is_ok_and(|verdict| verdict.is_err());
+        Failure { target: self.name, seed, case, file_fails, fault }
     }
 }

@@ -3,8 +3,8 @@
 //! A text must be refused with its line and a caret, or else compile, and in either case fare the same however
 //! it was saved. Most damage puts one word of the file in the place of another, which often leaves it valid.
 
-use super::{Case, Choices, accepts};
-use anyhow::{Result, ensure};
+use super::{Case, Choices, accepts, file};
+use anyhow::{Context, Result, ensure};
 use davit_ir_core::text::{self, ParseError};
 use davit_ir_lir::text as lir;
 use davit_jit_runtime::{Error, Imports, Jit, Options, codegen, registers, ssa::verify};
@@ -118,8 +118,15 @@ fn damage(line: &str, neighbours: &[&str], seed: u64) -> String {
 
 impl fmt::Display for Damaged {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}\n(a .{} file)", self.text, READERS[self.reader].0)
+        file::write(f, &self.text, READERS[self.reader].0)
     }
+}
+
+pub(super) fn read(text: &str) -> Result<Box<dyn Case>> {
+    let (text, extension): (_, String) = file::read(text)?;
+    let reader =
+        READERS.iter().position(|reader| reader.0 == extension).context("the kind of file is unknown")?;
+    Ok(Box::new(Damaged { reader, text: text.replace("\r\n", "\n") }))
 }
 
 impl Case for Damaged {

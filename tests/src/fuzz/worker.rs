@@ -29,6 +29,15 @@ pub enum Fault {
     Hang,
 }
 
+/// What a case is made from.
+#[derive(Serialize, Deserialize)]
+pub enum Origin {
+    /// Its target's generator, with these choices.
+    Choices(Input),
+    /// The text of its file.
+    File(String),
+}
+
 /// The size of a case that passes, or its fault.
 type Verdict = Result<u64, Fault>;
 
@@ -38,11 +47,15 @@ pub fn serve() -> io::Result<()> {
     let last_panic = || LAST_PANIC.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     panic::set_hook(Box::new(move |info| *last_panic() = info.to_string()));
     for line in io::stdin().lines() {
-        let (name, input): (String, Input) = serde_json::from_str(&line?)?;
+        let (name, origin): (String, Origin) = serde_json::from_str(&line?)?;
         let target = Target::named(&name).ok_or_else(|| io::Error::other(format!("no target `{name}`")))?;
         let judge = || {
-            let case = (target.generate)(&Choices::new(input));
-            case.judge().map(|()| case.size() as u64).map_err(|error| Fault::Wrong(format!("{error:#}")))
+            let case = match origin {
+                Origin::Choices(input) => Ok((target.generate)(&Choices::new(input))),
+                Origin::File(text) => (target.read)(text.trim_start_matches('\u{feff}')),
+            };
+            let size = case.and_then(|case| case.judge().map(|()| case.size() as u64));
+            size.map_err(|error| Fault::Wrong(format!("{error:#}")))
         };
         let verdict: Verdict =
             panic::catch_unwind(judge).unwrap_or_else(|_| Err(Fault::Panic(last_panic().clone())));
@@ -70,10 +83,10 @@ impl Worker {
         Self { command, running: None }
     }
 
-    /// Judges the case that `target` makes from `input`.
-    pub fn judge(&mut self, target: &Target, input: &Input, patience: Duration) -> io::Result<Verdict> {
+    /// Judges the case that `target` makes from `origin`.
+    pub fn judge(&mut self, target: &Target, origin: &Origin, patience: Duration) -> io::Result<Verdict> {
         let mut running = self.running.take().map_or_else(|| self.start(), Ok)?;
-        let request = serde_json::to_string(&(target.name, input))? + "\n";
+        let request = serde_json::to_string(&(target.name, origin))? + "\n";
         running.child.stdin.as_mut().expect("the input is piped").write_all(request.as_bytes())?;
         match running.replies.recv_timeout(patience) {
             Ok(reply) => {

@@ -6,7 +6,7 @@
 mod arguments;
 mod methods;
 
-use super::{Case, Choices, accepts};
+use super::{Case, Choices, accepts, file};
 use anyhow::{Context, Result, ensure};
 use arguments::Arguments;
 use davit_ir_core::Type::*;
@@ -92,6 +92,13 @@ impl fmt::Display for Script {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let log = RefCell::default();
         let outcome = catch_unwind(AssertUnwindSafe(|| self.play(&mut Builder::default(), &log)));
-        writeln!(f, "{}{}", log.take(), if outcome.is_err() { " panics" } else { "" })
+        let calls = log.take() + if outcome.is_err() { " panics" } else { "" };
+        file::write(f, calls, (self.care, self.conv.0, self.id.as_u32(), &self.steps))
     }
+}
+
+/// The calls in the file are for people: they are made anew from the seeds.
+pub(super) fn read(text: &str) -> Result<Box<dyn Case>> {
+    let (care, conv, id, steps) = file::read(text)?.1;
+    Ok(Box::new(Script { care, conv: CallConv(conv), id: FuncId::from_u32(id), steps }))
 }

@@ -5,14 +5,16 @@ use anyhow::{Result, ensure};
 use davit_codegen_x64::Cpu;
 use davit_codegen_x64::encode::{Assembler, Cond, Form, Rm};
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
+use serde::{Deserialize, Serialize};
 
 const FILLER: u8 = 0xcc;
 
 /// A piece of code. There is a label before each, and one at the end; a piece names one by its number.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Item {
     Filler(usize),
-    Jump(Option<Cond>, usize),
+    /// On the condition with this index in [`Cond::ALL`], if any.
+    Jump(Option<usize>, usize),
     /// A comparison of the memory at a label with an immediate, which follows the displacement.
     Compare(usize, i32),
     Distance(usize, usize),
@@ -33,7 +35,7 @@ pub fn generate(c: &Choices) -> Vec<Item> {
             4 => Item::Compare(label(), c.pick(&[1, 1000])),
             5 => Item::Distance(label(), label()),
             6 if c.one_in(2) => Item::Align { align: c.pick(&[4, 16, 32]), most: c.pick(&[3, 10, 15, 31]) },
-            _ => Item::Jump(c.one_in(2).then(|| c.pick(&Cond::ALL)), label()),
+            _ => Item::Jump(c.one_in(2).then(|| c.below(Cond::ALL.len())), label()),
         }
     };
     parts.iter().enumerate().map(item).collect()
@@ -48,7 +50,7 @@ pub fn judge(items: &[Item]) -> Result<()> {
         marks.push((asm.mark(), asm.offset()));
         match items.get(index) {
             Some(&Item::Filler(bytes)) => asm.data(&vec![FILLER; bytes]),
-            Some(&Item::Jump(cond, to)) => asm.jump(cond, labels[to]),
+            Some(&Item::Jump(cond, to)) => asm.jump(cond.map(|cond| Cond::ALL[cond]), labels[to]),
             Some(&Item::Compare(to, imm)) => asm.with_imm(Form::CmpImm, 4, Rm::Label(labels[to]), imm),
             Some(&Item::Distance(from, to)) => asm.distance(labels[from], labels[to]),
             Some(&Item::Align { align, most }) => asm.align(align, most),
@@ -81,7 +83,7 @@ fn is_right(item: Item, bytes: &[u8], start: usize, starts: &[usize]) -> bool {
     match item {
         Item::Filler(count) => bytes == vec![FILLER; count],
         Item::Jump(cond, to) => {
-            let mnemonic = cond.map_or("jmp".into(), |cond| format!("j{cond:?}"));
+            let mnemonic = cond.map_or("jmp".into(), |cond| format!("j{:?}", Cond::ALL[cond]));
             matches!(decode()[..], [inst] if inst.near_branch_target() == starts[to] as u64
                 && format!("{:?}", inst.mnemonic()).eq_ignore_ascii_case(&mnemonic))
         }

@@ -7,7 +7,7 @@ mod branches;
 mod decoded;
 mod manual;
 
-use super::{Case, Choices};
+use super::{Case, Choices, file};
 use anyhow::{Context, Result, ensure};
 use davit_codegen_x64::Cpu;
 use davit_codegen_x64::encode::{Assembler, Cond, Form, Operands, Rm};
@@ -15,10 +15,10 @@ use davit_codegen_x64::registers::{RAX, RSP, xmm};
 use davit_ir_lir::PReg;
 use decoded::{Decoded, Operand};
 use manual::Field;
+use serde::{Deserialize, Serialize};
 use std::cell::Cell;
 use std::fmt;
 
-#[derive(Debug)]
 struct Sample {
     reg: PReg,
     second: PReg,
@@ -54,8 +54,42 @@ pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
 
 impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{self:?}")
+        let (rm, memory) = match self.rm {
+            Rm::Reg(reg) => (Some(reg.0), None),
+            Rm::Mem { base, index, displacement } => {
+                (base.map(|base| base.0), Some((index.map(|(reg, scale)| (reg.0, scale)), displacement)))
+            }
+            Rm::Label(_) => unreachable!("only branches have labels"),
+        };
+        let (reg, second, cond, branches) =
+            (self.reg.0, self.second.0, file::name(self.cond), self.branches.clone());
+        file::write(f, "", Setup { reg, second, rm, memory, imm: self.imm, cond, branches })
     }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Setup {
+    reg: u8,
+    second: u8,
+    /// The register, or the base.
+    rm: Option<u8>,
+    /// The index with its scale, and the displacement.
+    memory: Option<(Option<(u8, u8)>, i32)>,
+    imm: i64,
+    cond: String,
+    branches: Vec<branches::Item>,
+}
+
+pub(super) fn read(text: &str) -> Result<Box<dyn Case>> {
+    let Setup { reg, second, rm, memory, imm, cond, branches } = file::read(text)?.1;
+    let rm = match memory {
+        Some((index, displacement)) => {
+            Rm::Mem { base: rm.map(PReg), index: index.map(|(reg, scale)| (PReg(reg), scale)), displacement }
+        }
+        None => Rm::Reg(PReg(rm.context("`rm` is neither a register nor memory")?)),
+    };
+    let cond = file::named(Cond::ALL, &cond)?;
+    Ok(Box::new(Sample { reg: PReg(reg), second: PReg(second), rm, imm, cond, branches, judged: 0.into() }))
 }
 
 impl Case for Sample {

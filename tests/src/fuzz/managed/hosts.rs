@@ -12,7 +12,7 @@ pub const DATA_CLASSES: [AliasClass; 2] = [AliasClass(1), AliasClass(2)];
 pub const FIELD_CLASS: AliasClass = AliasClass(3);
 pub const FLAG_CLASS: AliasClass = AliasClass(4);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Host {
     /// Gives a new object that holds its argument.
     Allocate,

@@ -17,6 +17,7 @@ mod hosts;
 mod interpreted;
 mod judge;
 mod module;
+mod saved;
 mod snapshots;
 mod statements;
 mod world;
@@ -26,7 +27,7 @@ use super::{Case, Choices, Input};
 use davit_ir_core::{FuncId, IrError, text};
 use davit_jit_runtime::Convention;
 use hosts::Host;
-use std::fmt;
+pub(super) use saved::read;
 
 pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
     let subject = module::generate(c, Form::Subject);
@@ -66,17 +67,5 @@ impl Case for Pair {
 
     fn size(&self) -> usize {
         self.0.as_ref().map_or(0, |[subject, _]| subject.module.functions.len())
-    }
-}
-
-impl fmt::Display for Pair {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Ok([program, _]) = &self.0 else { return f.write_str("(the builder refuses the program)") };
-        writeln!(f, "{}", program.module)?;
-        for (number, convention) in (2..).zip(&program.conventions) {
-            writeln!(f, "; convention {number}: {convention:?}")?;
-        }
-        writeln!(f, "; frame pointers: {}", program.frame_pointers)?;
-        writeln!(f, "; batches releases: {}", program.batches_releases)
     }
 }

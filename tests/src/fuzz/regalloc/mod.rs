@@ -5,11 +5,12 @@ mod notes;
 mod operands;
 
 use super::graph::Graph;
-use super::{Case, Choices};
-use anyhow::{anyhow, ensure};
+use super::{Case, Choices, file};
+use anyhow::{Context, anyhow, ensure};
 use davit_ir_lir::*;
 use davit_regalloc::{AllocError, Allocator, checker};
 use operands::Operands;
+use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
 use std::fmt;
 
@@ -126,11 +127,38 @@ fn reparse(listing: Listing) -> anyhow::Result<()> {
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { machine, func, .. } = self;
-        let names = |set: RegSet| set.iter().map(|reg| NAMES[reg.index()]).collect::<Vec<_>>().join(" ");
-        writeln!(f, "; allocatable: {}", names(machine.all_allocatable()))?;
-        writeln!(f, "; callee-saved: {}", names(machine.callee_saved))?;
-        Listing { func, machine, allocation: None }.fmt(f)
+        let names = |set: RegSet| set.iter().map(|reg| NAMES[reg.index()].into()).collect();
+        let setup = Setup {
+            allocatable: names(machine.all_allocatable()),
+            callee_saved: names(machine.callee_saved),
+        };
+        file::write(f, Listing { func, machine, allocation: None }, setup)
     }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Setup {
+    allocatable: Vec<String>,
+    callee_saved: Vec<String>,
+}
+
+pub(super) fn read(text: &str) -> anyhow::Result<Box<dyn Case>> {
+    let (listing, Setup { allocatable, callee_saved }) = file::read(text)?;
+    let set = |names: Vec<String>| -> anyhow::Result<RegSet> {
+        let number = |name: &String| {
+            NAMES.iter().position(|known| known == name).with_context(|| format!("`{name}` is no register"))
+        };
+        names.iter().map(|name| Ok(PReg(number(name)? as u8))).collect()
+    };
+    let all = set(allocatable)?;
+    let machine = Machine {
+        names: &NAMES,
+        allocatable: [0, 16].map(|first| all & RegSet(0xffff << first)),
+        callee_saved: set(callee_saved)?,
+    };
+    let func =
+        text::parse(listing, &OPCODES, &NAMES)?.functions.pop().context("the file has no function")?.func;
+    Ok(Box::new(Problem { machine, func, tries_text: true, is_allocated: false.into() }))
 }
 
 pub(super) fn generate(c: &Choices) -> Box<dyn Case> {

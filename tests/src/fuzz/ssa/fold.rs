@@ -7,8 +7,8 @@
 
 use super::rebuild;
 use super::writer::{Environment, INTS, Writer, constant_bits};
-use crate::fuzz::{Case, Choices};
-use anyhow::{Result, bail, ensure};
+use crate::fuzz::{Case, Choices, file};
+use anyhow::{Context, Result, bail, ensure};
 use davit_interp::{Interpreter, Stop};
 use davit_ir_core::text::Constant;
 use davit_ir_core::*;
@@ -84,8 +84,14 @@ pub fn generate(c: &Choices) -> Box<dyn Case> {
 
 impl fmt::Display for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.func.fmt(f)
+        file::write(f, &self.func, &self.values)
     }
+}
+
+pub fn read(text: &str) -> Result<Box<dyn Case>> {
+    let (module, values) = file::read(text)?;
+    let func = text::parse(module)?.functions.pop().context("the file has no function")?;
+    Ok(Box::new(Run { func, values }))
 }
 
 impl Case for Run {

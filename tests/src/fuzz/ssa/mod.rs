@@ -16,6 +16,7 @@ mod memory;
 mod module;
 mod native;
 mod rebuild;
+mod saved;
 mod tagging;
 mod vectors;
 mod wide;
@@ -24,7 +25,7 @@ mod writer;
 use super::{Case, Choices};
 use davit_ir_core::{FuncId, Slot, text};
 use davit_jit_runtime::Convention;
-use std::fmt;
+pub(super) use saved::read;
 
 pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
     Box::new(module::generate(c))
@@ -55,21 +56,5 @@ impl Case for Program {
 
     fn size(&self) -> usize {
         self.plain.functions.len()
-    }
-}
-
-impl fmt::Display for Program {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.plain)?;
-        for (number, convention) in (2..).zip(&self.conventions) {
-            writeln!(f, "; convention {number}: {convention:?}")?;
-        }
-        self.customs.iter().try_for_each(|custom| writeln!(f, "; {custom:?}"))?;
-        writeln!(f, "; frame pointers: {}", self.frame_pointers)?;
-        for (id, args) in &self.calls {
-            let args: Vec<_> = args.iter().map(|arg| format!("{arg:#x}")).collect();
-            writeln!(f, "; call: {}({})", self.plain.decls.functions[*id].name, args.join(", "))?;
-        }
-        Ok(())
     }
 }

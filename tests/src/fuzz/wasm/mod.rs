@@ -11,7 +11,7 @@ mod generate;
 mod reference;
 
 use self::{compiled::Davit, reference::Wasmi};
-use super::{Case, Choices, settings};
+use super::{Case, Choices, file, settings};
 use anyhow::{Context, Result, bail, ensure};
 use davit_wasm::{self as davit, TrapKind};
 use std::fmt;
@@ -21,13 +21,16 @@ use wasmi::ValType::{self, F32, F64, I32, I64, V128};
 /// The export that fills up a module's fuel.
 const REFUEL: &str = "refuel";
 
+/// In a file, this follows each module, and precedes its name.
+const REGISTER: &str = "(register \"";
+
 /// The parameters of each function of the module `host`. It returns its arguments in reverse.
 const HOST_FUNCTIONS: [(&str, &[ValType]); 4] =
     [("nothing", &[]), ("one", &[I32]), ("mixed", &[F32, I64, F64, I32]), ("vectors", &[V128, I32, V128])];
 
 struct Script {
     /// By name, in the order of instantiation.
-    modules: Vec<(&'static str, Vec<u8>)>,
+    modules: Vec<(String, Vec<u8>)>,
     functions: usize,
     /// Arguments are taken from these in rotation.
     arguments: Vec<u64>,
@@ -37,10 +40,10 @@ pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
     let arguments = (0..13).map(|_| c.boundary()).collect();
     let [first, second] = c.split();
     let (library, mut functions) = generate::module(&first, None);
-    let mut modules = vec![("library", library)];
+    let mut modules = vec![("library".into(), library)];
     if c.one_in(2) {
         let (main, more) = generate::module(&second, Some(&modules[0].1));
-        modules.push(("main", main));
+        modules.push(("main".into(), main));
         functions += more;
     }
     Box::new(Script { modules, functions, arguments })
@@ -48,12 +51,24 @@ pub(super) fn generate(c: &Choices) -> Box<dyn Case> {
 
 impl fmt::Display for Script {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (name, module) in &self.modules {
+        let texts = self.modules.iter().map(|(name, module)| {
             let text = wasmprinter::print_bytes(module).unwrap_or_else(|error| error.to_string());
-            writeln!(f, "{text}(register {name:?})")?;
-        }
-        writeln!(f, ";; arguments: {:x?}", self.arguments)
+            format!("{text}{REGISTER}{name}\")\n")
+        });
+        file::write(f, texts.collect::<String>(), &self.arguments)
     }
+}
+
+pub(super) fn read(text: &str) -> Result<Box<dyn Case>> {
+    let (mut rest, arguments) = file::read(text)?;
+    let mut modules = Vec::new();
+    while let Some((module, after)) = rest.split_once(REGISTER) {
+        let name;
+        (name, rest) = after.split_once("\")").context("a module's name has no end")?;
+        modules.push((name.into(), wat::parse_str(module)?));
+    }
+    ensure!(!modules.is_empty(), "the file has no module");
+    Ok(Box::new(Script { modules, functions: 0, arguments }))
 }
 
 impl Case for Script {
