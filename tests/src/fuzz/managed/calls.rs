@@ -86,7 +86,8 @@ impl Writer<'_> {
 
     fn arguments(&mut self, c: &Choices, callee: &Callee) -> Vec<Value> {
         let (position, now) = (self.position(), self.b.get(self.time));
-        let factor = 0x1e37_79b9_7f4a_7c15_i64.wrapping_mul(2 * i64::from(position) + 1);
+        // With multiples of one factor, two calls on different trips could pass the same time.
+        let factor = fastrand::Rng::with_seed(position.into()).i64(..) | 1;
         let [one, factor, high] = [1, factor, -1 << TRIP_BITS].map(|number| self.int(number));
         let later = self.b.add(now, one);
         let mixed = self.b.mul(later, factor);
