@@ -106,6 +106,14 @@ impl Projection {
             classes[def] = classes[def] & classes[source];
             is_apart |= classes[def] != RegSet::ALL && operand.has(RegFlags::EARLY);
         }
+        // In a bundle, one operand may have its fixed register from one member and its class from another.
+        if operands
+            .iter()
+            .zip(&classes)
+            .any(|(operand, class)| operand.has(RegFlags::FIXED) && !class.contains(operand.reg()))
+        {
+            return None;
+        }
         // Fixing both ends of a tie forgets that it is early.
         let others = RegFlags::DEF | RegFlags::TIED | RegFlags::FIXED;
         for operand in operands.iter_mut().filter(|o| is_apart && o.vreg().is_some() && !o.has(others)) {
