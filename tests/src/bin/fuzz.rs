@@ -89,7 +89,7 @@ fn run(args: Args) -> anyhow::Result<()> {
 /// Makes `failure` one of the target's file tests, and says how that went.
 fn keep(target: &Target, failure: &Failure) -> String {
     if !failure.file_fails {
-        return "The case passes once it has been read from its text, so no file was written.".into();
+        return "The case's text does not repeat the fault, so no file was written.".into();
     }
     let path = target.folder().join(format!("{}.case", failure.seed));
     match std::fs::create_dir_all(target.folder()).and_then(|()| std::fs::write(&path, &failure.case)) {

@@ -238,9 +238,11 @@ impl Target {
             Some(alike.map(|found| fault = found).is_some())
         });
         let case = generate(Input::Record(record)).1;
-        let file_fails = worker
-            .judge(self, &Origin::File(case.clone()), SHRINK_PATIENCE)
-            .is_ok_and(|verdict| verdict.is_err());
+        // A case that could not be generated prints only a remark, which would fail for ever.
+        let file_fails = (self.read)(&case).is_ok()
+            && worker
+                .judge(self, &Origin::File(case.clone()), SHRINK_PATIENCE)
+                .is_ok_and(|verdict| verdict.is_err());
         Failure { target: self.name, seed, case, file_fails, fault }
     }
 }
