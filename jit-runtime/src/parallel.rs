@@ -11,7 +11,6 @@ use crate::{Error, Threads};
 use davit_ir_core::FuncId;
 use davit_ir_ssa::{Builder, Source};
 use rayon::prelude::*;
-
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 

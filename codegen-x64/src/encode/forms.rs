@@ -111,7 +111,7 @@ macro_rules! forms {
             }
         }
 
-        /// By CPU level. Each row is a function of its own, since checking one huge body takes rustc far longer.
+        /// By CPU level.
         static LEVELS: [Templates; 2] = {
             const ROWS: [[[Template; 4]; 2]; Form::ALL.len()] = [$({
                 const fn row(_avx: bool) -> [Template; 4] { family!(_avx $($family)*) }

@@ -5,8 +5,9 @@
 
 #![allow(clippy::useless_conversion, reason = "`dynasm!` converts each register number")]
 
+mod saved;
+
 use crate::fuzz::Choices;
-use crate::fuzz::file::{name, named};
 use davit_ir_core::Signature;
 use davit_ir_core::Type::{self, *};
 use davit_ir_lir::{PReg, RegSet};
@@ -14,7 +15,7 @@ use davit_jit_runtime::codegen::custom::{Def, Emission, Found, Instruction, Temp
 use davit_jit_runtime::codegen::encode::Cond;
 use davit_jit_runtime::registers::{FLOAT, RAX, RCX, RDX, xmm};
 use dynasmrt::{DynasmApi, dynasm};
-use serde::{Deserialize, Serialize};
+pub use saved::Saved;
 
 /// With more pinned registers than this, too few may be left for the operands.
 pub const MOST_PINNED: usize = 3;
@@ -61,7 +62,6 @@ pub fn generate(c: &Choices, name: String) -> Custom {
     for index in 0..=c.below(3) {
         let (ty, is_reused) = (any_type(), outputs.is_empty() && c.one_in(4));
         let fixed = c.one_in(4).then(|| take(&mut free, ty)).flatten();
-
         let (wish, is_at_start) = (fixed.map_or(c.pick(&WISHES), Use::fixed), c.one_in(2));
         outputs.extend(is_reused.then_some((ty, Def::Reuse(index))));
         released |= fixed.filter(|_| is_at_start && !is_reused).map_or(RegSet::EMPTY, RegSet::from);
@@ -221,61 +221,5 @@ fn write(code: &mut Emission, reg: PReg, more: i32) {
         dynasm!(code; .arch x64; movq Rx(n), Rq(term); inc Rq(term); pinsrq Rx(n), Rq(term), 1);
     } else {
         dynasm!(code; .arch x64; mov Rq(n), Rq(term));
-    }
-}
-
-/// A [`Custom`] in a case's file.
-#[derive(Serialize, Deserialize)]
-pub struct Saved {
-    name: String,
-    inputs: Vec<(String, String, bool, i32)>,
-    temp: Option<String>,
-    outputs: Vec<(String, String)>,
-    clobbers: u32,
-    commutes: bool,
-    purity: usize,
-}
-
-impl From<&Custom> for Saved {
-    fn from(custom: &Custom) -> Self {
-        let input = |input: &Input| (name(input.ty), name(input.wish), input.is_at_start, input.weight);
-        Self {
-            name: custom.name.clone(),
-            inputs: custom.inputs.iter().map(input).collect(),
-            temp: custom.temp.map(name),
-            outputs: custom.outputs.iter().map(|(ty, def)| (name(ty), name(def))).collect(),
-            clobbers: custom.clobbers.0,
-            commutes: custom.commutes,
-            purity: custom.purity,
-        }
-    }
-}
-
-impl TryFrom<Saved> for Custom {
-    type Error = anyhow::Error;
-
-    fn try_from(
-        Saved { name, inputs, temp, outputs, clobbers, commutes, purity }: Saved,
-    ) -> anyhow::Result<Self> {
-        let input = |(ty, wish, is_at_start, weight): (String, String, _, _)| {
-            let wish = named(WISHES.into_iter().chain(FIXABLE.map(Use::fixed)), &wish)?;
-            Ok(Input { ty: named(Type::ALL, &ty)?, wish, is_at_start, weight })
-        };
-        let output = |(ty, def): (String, String)| {
-            let pairs = FIXABLE.into_iter().flat_map(|low| FIXABLE.map(|high| Def::Pair(low, high)));
-            let others = [Def::Free, Def::Condition(Cond::B), Def::Rename(0)];
-            let defs = pairs.chain(FIXABLE.map(Def::Fixed)).chain((0..3).map(Def::Reuse)).chain(others);
-            Ok((named(Type::ALL, &ty)?, named(defs, &def)?))
-        };
-        let temps = [Temp::General, Temp::Float, Temp::CopyOf(0)].into_iter().chain(FIXABLE.map(Temp::Fixed));
-        Ok(Self {
-            name,
-            inputs: inputs.into_iter().map(input).collect::<anyhow::Result<_>>()?,
-            temp: temp.map(|temp| named(temps, &temp)).transpose()?,
-            outputs: outputs.into_iter().map(output).collect::<anyhow::Result<_>>()?,
-            clobbers: RegSet(clobbers),
-            commutes,
-            purity,
-        })
     }
 }
